@@ -1,0 +1,3 @@
+//! The `flumen` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Where Flumen's own data lives: embedded, or on a cluster.

@@ -1,0 +1,1 @@
+//! NiFi's Expression Language, call expressions and JSONPath.

@@ -1,0 +1,1 @@
+//! The flow file: reading and validation.

@@ -1,0 +1,1 @@
+//! FlowFiles in columnar batches.

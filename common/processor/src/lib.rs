@@ -1,0 +1,1 @@
+//! The interface that processors and services implement.

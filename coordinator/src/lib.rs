@@ -1,0 +1,1 @@
+//! Revisions, the planner and the control API.

@@ -1,0 +1,1 @@
+//! The formats in which Flumen stores and sends its own data.

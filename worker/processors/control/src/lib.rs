@@ -1,0 +1,1 @@
+//! Processors that merge, order and pace FlowFiles.

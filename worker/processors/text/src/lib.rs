@@ -1,0 +1,1 @@
+//! Processors that read, split and rewrite content.
