@@ -146,6 +146,11 @@ impl Batch {
         Self { headers: self.headers.iter().copied().map(change).collect(), uuids: OnceLock::new(), ..self }
     }
 
+    /// The same FlowFiles under new uuids, which are the same in a replay.
+    pub fn into_copies(self, salt: u64) -> Self {
+        self.map_headers(|header| Header { id: header.id.sibling(salt.wrapping_add(header.laps.into())), ..header })
+    }
+
     /// The given rows, which may repeat, in that order.
     pub fn select(&self, rows: &[u32]) -> Self {
         if rows.len() == self.len() && rows.iter().zip(0..).all(|(&row, index)| row == index) {

@@ -364,6 +364,12 @@ impl ContentsBuilder {
         result
     }
 
+    /// The size of the row that has not been ended.
+    #[inline]
+    pub fn row_bytes(&self) -> u64 {
+        self.pieces[self.row_start..].iter().map(|piece| piece.len).sum()
+    }
+
     #[inline]
     pub fn end_row(&mut self) {
         if self.pieces.len() == self.row_start {
