@@ -1,1 +1,7 @@
 //! The flow file: reading and validation.
+
+mod graph;
+mod schedule;
+
+pub use graph::*;
+pub use schedule::Schedule;

@@ -1,0 +1,125 @@
+//! Looking into a connection, and taking FlowFiles out of it, on an operator's order.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use flumen_model::{Batch, now_ms, wire};
+use flumen_storage::{Event, EventType};
+use prost::Message as _;
+use tokio::task::spawn_blocking;
+
+use crate::{Backend, Commit, Message, Outgoing, QueueId, Standing};
+
+async fn decode(backend: &dyn Backend, message: Message) -> Result<Batch> {
+    let blobs = backend.blobs();
+    Ok(spawn_blocking(move || message.decode(&*blobs)).await??)
+}
+
+async fn encode(backend: &dyn Backend, batch: Batch) -> Result<Message> {
+    let blobs = backend.blobs();
+    Ok(spawn_blocking(move || Message::encode(&batch, &*blobs)).await??)
+}
+
+/// The first `limit` waiting FlowFiles among those that `select` picks.
+pub async fn browse(
+    backend: &Arc<dyn Backend>,
+    flow: &str,
+    connection: &str,
+    limit: usize,
+    mut select: impl FnMut(&Batch) -> Result<Vec<u32>> + Send,
+) -> Result<Vec<Batch>> {
+    let mut found = Vec::new();
+    let mut seen = std::collections::HashSet::new();
+    let (mut wanted, mut depth) = (limit, limit as u64);
+    loop {
+        let mut positions = backend.positions(flow, connection, depth).await?;
+        let is_all = positions.iter().map(|position| position.amount.count as u64).sum::<u64>() < depth;
+        positions.retain(|position| seen.insert(position.id));
+        for position in positions {
+            let Some(message) = backend.peek(&position).await?.filter(|_| wanted > 0) else { continue };
+            let batch = decode(&**backend, message).await?;
+            let mut rows = select(&batch)?;
+            rows.truncate(wanted);
+            wanted -= rows.len();
+            found.extend((!rows.is_empty()).then(|| batch.select(&rows)));
+            if wanted == 0 {
+                return Ok(found);
+            }
+        }
+        if is_all || wanted == 0 {
+            return Ok(found);
+        }
+        depth = depth.saturating_mul(8);
+    }
+}
+
+/// What becomes of FlowFiles that are taken out of a connection.
+pub enum Fate {
+    Drop,
+    MoveTo(String),
+}
+
+/// Takes the rows that `decide` names out of a connection, and counts them. The rest keep their place.
+pub async fn extract(
+    backend: &Arc<dyn Backend>,
+    flow: &str,
+    connection: &str,
+    mut decide: impl FnMut(&Batch) -> Result<Vec<(Fate, Vec<u32>)>> + Send,
+) -> Result<u64> {
+    let mut extracted = 0;
+    let mut settling = Vec::new();
+    for position in backend.positions(flow, connection, u64::MAX).await? {
+        let Some(delivery) = backend.take(&position).await? else { continue };
+        let batch = decode(&**backend, delivery.message.clone()).await?;
+        let mut commit = Commit::new(flow);
+        let mut stays = vec![true; batch.len()];
+        for (fate, rows) in decide(&batch)?.into_iter().filter(|(_, rows)| !rows.is_empty()) {
+            rows.iter().for_each(|&row| stays[row as usize] = false);
+            extracted += rows.len() as u64;
+            let taken = batch.select(&rows);
+            let ids = Some(wire::encode_ids(taken.headers().iter().map(|header| header.id)));
+            let (kind, details) = match fate {
+                Fate::Drop => (EventType::Dropped, "dropped by an operator".to_owned()),
+                Fate::MoveTo(destination) => {
+                    // Another lap: it may now meet a processor for the second time, and that is not a replay.
+                    let moved = taken.map_headers(|header| flumen_model::Header {
+                        laps: header.laps + 1,
+                        attempts: 0,
+                        ..header
+                    });
+                    commit
+                        .outgoing
+                        .push(Outgoing::queued(QueueId::new(flow, &destination, 0), encode(&**backend, moved).await?));
+                    (EventType::Routed, format!("moved to `{destination}` by an operator"))
+                }
+            };
+            let event = Event {
+                time_ms: now_ms(),
+                r#type: kind.into(),
+                component: connection.to_owned(),
+                ids,
+                details,
+                ..Event::default()
+            };
+            commit.events.push(event.encode_to_vec().into());
+        }
+        let rest: Vec<u32> = (0..batch.len() as u32).filter(|&row| stays[row as usize]).collect();
+        if rest.len() == batch.len() {
+            continue;
+        }
+        if !rest.is_empty() {
+            let mut message = encode(&**backend, batch.select(&rest)).await?;
+            (message.0.partitioning, message.0.queued_ms) =
+                (delivery.message.0.partitioning, delivery.message.0.queued_ms);
+            let standing = if position.standing == Standing::Held { Standing::Queued } else { position.standing };
+            let rank = Some(position.rank.clone());
+            let outgoing =
+                Outgoing { queue: position.queue.clone(), message, standing, rank, wake_ms: position.wake_ms };
+            commit.replacements.push((position, outgoing));
+        }
+        commit.receipts.push(delivery.receipt);
+        settling.push(backend.commit(commit).await?.settled);
+    }
+    futures::future::try_join_all(settling).await?;
+    Ok(extracted)
+}
