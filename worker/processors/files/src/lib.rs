@@ -1,1 +1,5 @@
 //! Processors for local files.
+
+use flumen_processor::Registry;
+
+pub fn register(_registry: &mut Registry) {}
