@@ -6,6 +6,7 @@
 
 cache=${TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/flumen-tests}
 mkdir -p "$cache"
+PATH=$PATH:/usr/sbin
 
 installed() { command -v "$1" >/dev/null; }
 
@@ -36,7 +37,7 @@ from_debian() {
         for archive in "$root"/archives/*.deb; do dpkg --extract "$archive" "$root" || return 1; done
         rm -r "$root/archives" && touch "$root/.complete"
     fi
-    PATH=$root/usr/bin:$PATH
+    PATH=$root/usr/bin:$root/usr/sbin:$PATH
     local libraries=$root/usr/lib/$(uname -m)-linux-gnu
     export LD_LIBRARY_PATH=$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     if [ -d "$root/usr/lib/erlang" ]; then export ERL_ROOTDIR=$root/usr/lib/erlang; fi
@@ -44,7 +45,7 @@ from_debian() {
 
 need_rabbitmq() {
     local version=${TEST_RABBITMQ_VERSION:-}
-    if [ -z "$version" ] && installed rabbitmq-server; then return; fi
+    if [ -z "$version" ] && installed rabbitmqctl; then return; fi
     from_conda "rabbitmq-${version:-4.2}" "rabbitmq-server=${version:-4.2}" && return
     installed apt-cache && apt-cache policy rabbitmq-server | grep "Candidate: $version" >/dev/null &&
         from_debian rabbitmq-server

@@ -1,0 +1,148 @@
+//! Processors that remember, and so must agree across workers with no setting and no cache server.
+
+use std::time::{Duration, Instant};
+
+use flumen_tests::{
+    flow::{Flow, lines},
+    http::Recorder,
+    on_both_backends,
+    rig::{Backend, Rig},
+};
+
+use crate::{attribute, called_ids, ids, sorted};
+
+on_both_backends!(
+    detect_duplicate_passes_one_of_each_key_and_remembers,
+    wait_holds_a_flowfile_until_notify,
+    wait_gives_up_after_its_expiration,
+    enforce_order_restores_the_order,
+    control_rate_holds_for_all_workers_together,
+    retry_flowfile_counts_its_laps,
+    distribute_load_shares_evenly,
+    the_map_cache_gives_back_what_was_put,
+);
+
+/// Lines reach `name` through a partition by id, so that on a cluster they come from every worker.
+fn spread_to(name: &str, kind: &str, properties: &str, kept: &[&str]) -> Flow {
+    let flow = Flow::of_lines()
+        .with("spread", "UpdateAttribute", "")
+        .with(name, kind, &format!("properties: {{ {properties} }}"))
+        .connect_with("extract", "matched", "spread", "partition_by: id")
+        .connect("spread", "success", name);
+    kept.iter().fold(flow, |flow, relationship| flow.keep(name, relationship))
+}
+
+/// Lines with an id under 100 go to `low`, and the others to `high`.
+fn low_and_high(low: &str, high: &str) -> Flow {
+    Flow::of_lines()
+        .with("side", "RouteOnAttribute", r#"dynamic: { low: "${id:lt(100)}" }"#)
+        .connect_with("extract", "matched", "side", "partition_by: id")
+        .connect("side", "low", low)
+        .connect("side", "unmatched", high)
+}
+
+fn detect_duplicate_passes_one_of_each_key_and_remembers(backend: Backend) {
+    let kept = ["duplicate", "non-duplicate", "failure"];
+    let mut rig =
+        Rig::start(backend, spread_to("seen", "DetectDuplicate", r#"Cache Entry Identifier: "${key}""#, &kept));
+    rig.put("in/a", lines(0..40, 5));
+    rig.await_listed("seen-duplicate", 35);
+    let firsts = rig.await_listed("seen-non-duplicate", 5);
+    assert_eq!(sorted(firsts.iter().map(|flowfile| attribute(flowfile, "key"))), ["k0", "k1", "k2", "k3", "k4"]);
+    rig.await_status("the commits", |status| status.taken("seen") == 40 && status.queued_in_all() == 40);
+    rig.crash();
+    rig.put("in/b", lines(40..45, 5));
+    rig.await_listed("seen-duplicate", 40);
+    rig.await_listed("seen-non-duplicate", 5);
+}
+
+fn waiting(expiration: &str) -> Flow {
+    let signal = r#"Release Signal Identifier: "${key}""#;
+    low_and_high("wait", "notify")
+        .with("wait", "Wait", &format!("properties: {{ {signal}, Expiration Duration: {expiration} }}"))
+        .with("notify", "Notify", &format!("properties: {{ {signal} }}, terminate: [success]"))
+        .connect("wait", "wait", "wait")
+        .keep("wait", "success")
+        .keep("wait", "expired")
+        .keep("wait", "failure")
+        .keep("notify", "failure")
+}
+
+fn wait_holds_a_flowfile_until_notify(backend: Backend) {
+    let rig = Rig::start(backend, waiting("10 min"));
+    rig.put("in/waiters", lines(0..10, 10));
+    rig.await_sent("side", "low", 10);
+    rig.put("in/some", lines(100..104, 10));
+    assert_eq!(ids(&rig.await_listed("wait-success", 4)), [0, 1, 2, 3]);
+    rig.put("in/rest", lines(104..110, 10));
+    assert_eq!(ids(&rig.await_listed("wait-success", 10)), Vec::from_iter(0..10));
+}
+
+fn wait_gives_up_after_its_expiration(backend: Backend) {
+    let rig = Rig::start(backend, waiting("1 sec"));
+    rig.put("in/waiters", lines(0..2, 2));
+    assert_eq!(ids(&rig.await_listed("wait-expired", 2)), [0, 1]);
+}
+
+fn enforce_order_restores_the_order(backend: Backend) {
+    let recorder = Recorder::start();
+    let properties = r#"Group Identifier: "${key}", Order Attribute: id"#;
+    let flow = spread_to("order", "EnforceOrder", properties, &["failure", "overtook", "skipped"])
+        .with_call(&format!("{}/${{id}}", recorder.url()))
+        .set("call", "concurrency: 1")
+        .connect("order", "wait", "order")
+        .connect_with("order", "success", "call", "partition_by: key");
+    let rig = Rig::start(backend, flow);
+    rig.put("in/late", lines(15..30, 1));
+    rig.await_sent("spread", "success", 15);
+    rig.put("in/early", lines(0..15, 1));
+    assert_eq!(called_ids(&recorder.await_requests(30)), Vec::from_iter(0..30));
+}
+
+fn control_rate_holds_for_all_workers_together(backend: Backend) {
+    let properties = "Rate Control Criteria: flowfile count, Maximum Rate: 10, Time Duration: 1 sec";
+    let rig = Rig::start(backend, spread_to("rate", "ControlRate", properties, &["success", "failure"]));
+    let started = Instant::now();
+    rig.put("in/a", lines(0..60, 1));
+    rig.await_sent("rate", "success", 60);
+    assert!(started.elapsed() >= Duration::from_millis(4500), "60 passed in {:?}", started.elapsed());
+}
+
+fn retry_flowfile_counts_its_laps(backend: Backend) {
+    let properties = "Maximum Retries: 3, Penalize Retries: false";
+    let flow = spread_to("retry", "RetryFlowFile", properties, &["retries_exceeded", "failure"]);
+    let rig = Rig::start(backend, flow.connect("retry", "retry", "retry"));
+    rig.put("in/a", lines(0..5, 1));
+    assert_eq!(ids(&rig.await_listed("retry-retries_exceeded", 5)), [0, 1, 2, 3, 4]);
+    rig.await_sent("retry", "retry", 15);
+}
+
+fn distribute_load_shares_evenly(backend: Backend) {
+    let rig = Rig::start(backend, spread_to("deal", "DistributeLoad", "Number of Relationships: 3", &["1", "2", "3"]));
+    rig.put("in/a", lines(0..300, 1));
+    let status = rig.await_status("all to be dealt", |status| status.taken("deal") == 300);
+    for relationship in ["1", "2", "3"] {
+        assert!((95..=105).contains(&status.sent("deal", relationship)), "{}", status.0);
+    }
+}
+
+fn the_map_cache_gives_back_what_was_put(backend: Backend) {
+    let entry = r#"Cache Entry Identifier: "${key}""#;
+    let fetch = format!("properties: {{ {entry}, Put Cache Value In Attribute: cached }}");
+    let flow = low_and_high("put", "fetch")
+        .with("put", "PutDistributedMapCache", &format!("properties: {{ {entry} }}, terminate: [success]"))
+        .with("fetch", "FetchDistributedMapCache", &fetch)
+        .keep("put", "failure")
+        .keep("fetch", "success")
+        .keep("fetch", "not-found")
+        .keep("fetch", "failure");
+    let rig = Rig::start(backend, flow);
+    rig.put("in/entries", lines(0..8, 10));
+    rig.await_sent("put", "success", 8);
+    rig.put("in/questions", lines(100..110, 10));
+    assert_eq!(ids(&rig.await_listed("fetch-not-found", 2)), [108, 109]);
+    for found in rig.await_listed("fetch-success", 8) {
+        let id = attribute(&found, "id").parse::<u64>().unwrap() - 100;
+        assert_eq!(attribute(&found, "cached"), lines(id..id + 1, 10).trim_end());
+    }
+}
