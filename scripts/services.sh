@@ -35,12 +35,14 @@ from_debian() {
         # shellcheck disable=SC2086
         (cd "$root/archives" && apt-get download -qq $packages) >&2 || return 1
         for archive in "$root"/archives/*.deb; do dpkg --extract "$archive" "$root" || return 1; done
+        # Debian's Erlang has the place where it expects to be written into its start script.
+        local erl=$root/usr/lib/erlang/bin/erl
+        if [ -f "$erl" ]; then sed -i "s|ROOTDIR=/usr|ROOTDIR=$root/usr|" "$erl"; fi
         rm -r "$root/archives" && touch "$root/.complete"
     fi
     PATH=$root/usr/bin:$root/usr/sbin:$PATH
     local libraries=$root/usr/lib/$(uname -m)-linux-gnu
     export LD_LIBRARY_PATH=$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-    if [ -d "$root/usr/lib/erlang" ]; then export ERL_ROOTDIR=$root/usr/lib/erlang; fi
 }
 
 need_rabbitmq() {

@@ -144,7 +144,8 @@ impl Broker {
             }
         }
         for process in self.nodes.iter_mut().flat_map(|node| &mut node.process) {
-            process.await_ready(|node| node.log().contains("Server startup complete"));
+            // The banner's last words, which unlike a log line are never dropped in a burst.
+            process.await_ready(|node| node.log().contains(" completed with "));
         }
     }
 
