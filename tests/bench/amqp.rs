@@ -14,8 +14,6 @@ use lapin::{
 const MESSAGE: [u8; 400] = [b'x'; 400];
 const MESSAGES: usize = 100_000;
 const CONFIRMS_IN_FLIGHT: usize = 1000;
-/// Acknowledging many at once is the broker's fast way.
-const ACKNOWLEDGE_EVERY: usize = 100;
 const PERSISTENT: u8 = 2;
 
 /// A fresh quorum queue, with one connection to publish to it and one to consume.
@@ -74,7 +72,7 @@ impl Queue {
 }
 
 /// From the first publish to the last acknowledgement.
-pub fn messages_per_second(url: &str) -> f64 {
+pub fn messages_per_second(url: &str, acknowledge_every: usize) -> f64 {
     let run = async {
         let queue = Queue::declare(url).await?;
         let started = Instant::now();
@@ -84,8 +82,8 @@ pub fn messages_per_second(url: &str) -> f64 {
         let consume = async {
             for count in 1..=MESSAGES {
                 let delivery = queue.receive().await?;
-                if count.is_multiple_of(ACKNOWLEDGE_EVERY) {
-                    delivery.ack(BasicAckOptions { multiple: true }).await?;
+                if count.is_multiple_of(acknowledge_every) {
+                    delivery.ack(BasicAckOptions { multiple: acknowledge_every > 1 }).await?;
                 }
             }
             lapin::Result::Ok(())

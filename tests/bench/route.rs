@@ -82,16 +82,18 @@ pub fn wire(bench: &Bench) {
     let flow = route_flow().replace(connection, &format!("{connection}, durable: true"));
 
     let (mut baseline, mut rate) = (Series::new("one message per FlowFile", "/s"), Series::new("Flumen", "/s"));
+    let mut in_hundreds = Series::new("  acknowledged 100 at a time", "/s");
     let mut memory = Series::new("  peak memory of a process", "MB");
     for run in 0..bench.runs() {
-        baseline.push(amqp::messages_per_second(&bench.baseline_amqp_url()));
+        baseline.push(amqp::messages_per_second(&bench.baseline_amqp_url(), 1));
+        in_hundreds.push(amqp::messages_per_second(&bench.baseline_amqp_url(), 100));
         if bench.times_flumen() {
             let (seconds, megabytes) = run_cluster(bench, run, &input, &flow);
             rate.push(bench.options.orders as f64 / seconds);
             memory.push(megabytes);
         }
     }
-    [&baseline, &rate, &memory].into_iter().for_each(Series::print);
+    [&baseline, &in_hundreds, &rate, &memory].into_iter().for_each(Series::print);
     judge("  times the FlowFiles per second", rate.over(&baseline), &[AtLeast(30.0)]);
 }
 
