@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use flumen_model::Id;
 use flumen_processor::{Descriptor, Outlet, Processor, Relationship};
+use flumen_storage::FlowRecord;
 
 use crate::Schedule;
 
@@ -108,6 +109,19 @@ impl Node {
         match &self.kind {
             NodeKind::Processor(processor) => Some(processor),
             _ => None,
+        }
+    }
+}
+
+impl ProcessorNode {
+    /// The state that an operator gave it, or else that in the file.
+    pub fn run_state(&self, path: &str, record: &FlowRecord) -> RunState {
+        use flumen_storage::RunState as Stored;
+        match record.states.get(path).map(|&state| Stored::try_from(state)) {
+            None | Some(Ok(Stored::Unspecified)) => self.state,
+            Some(Ok(Stored::Running)) => RunState::Running,
+            Some(Ok(Stored::Disabled)) => RunState::Disabled,
+            Some(Ok(Stored::Stopped) | Err(_)) => RunState::Stopped,
         }
     }
 }

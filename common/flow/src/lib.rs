@@ -1,7 +1,29 @@
 //! The flow file: reading and validation.
+//!
+//! [`read_bundle`] gathers a flow's texts, and [`compile`] turns them into a [`Flow`]. Compiling goes on after an
+//! error, so that all problems come at once, and marks each processor that an error touches as invalid.
 
+mod bundle;
+mod compile;
+mod configure;
+mod connections;
+mod diagnostic;
 mod graph;
+pub mod limits;
+mod outline;
+mod parameters;
+mod processors;
+mod reach;
 mod schedule;
+mod schema;
+mod settings;
+mod shape;
+mod yaml;
 
+pub use bundle::{read_bundle, read_parameters};
+pub use compile::{Compiled, Secrets, compile};
+pub use diagnostic::{Diagnostic, Severity};
 pub use graph::*;
-pub use schedule::Schedule;
+pub use schedule::{Cron, Missed, Overlap, Schedule, Times};
+pub use schema::schema;
+pub use shape::{check_flow_name, find_named};
