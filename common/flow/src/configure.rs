@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 use crate::diagnostic::{Report, Reporter, Spot};
 use crate::limits;
 use crate::outline::Outline;
-use crate::parameters::{Presence, Scope, not_from_secret};
+use crate::parameters::{Presence, Scope, not_from_secret, texts};
 use crate::shape::{Fields, find_named};
 use crate::yaml::{Entry, Value, Yaml};
 
@@ -111,7 +111,7 @@ impl<'a> Configurer<'a> {
         let environment = Environment { path, parameters: &scope.parameters, services: &services, has_input };
         let settings = || configuration.properties.values().chain(configuration.dynamic.values());
         let used: Vec<_> = settings().flat_map(|setting| scope.used_in(setting)).collect();
-        if used.iter().map(|value| value.text().len()).sum::<usize>() > limits::EXPANDED_BYTES {
+        if settings().flat_map(texts).map(|text| scope.growth(text)).sum::<usize>() > limits::EXPANDED_BYTES {
             let message = format!("with their parameters, its properties are larger than {} MB", limits::EXPANDED_BYTES >> 20);
             reporter.error(declaration.at, message);
             return (Built { value: None, outlets: Vec::new(), problems: Vec::new(), warnings: Vec::new() }, Id(0));

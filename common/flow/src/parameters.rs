@@ -115,7 +115,7 @@ impl Resolver<'_> {
     fn composed(&self, node: &Yaml) -> Option<Value> {
         let YamlValue::Scalar(written, _) = &node.value else { return None };
         let used: Vec<_> = self.scope.used_by(written).collect();
-        if used.iter().map(|value| value.text.len()).sum::<usize>() > limits::BUNDLE_BYTES {
+        if self.scope.growth(written) > limits::BUNDLE_BYTES {
             return self.reporter.refuse(node.at, format!("the value is larger than {} MB", limits::BUNDLE_BYTES >> 20));
         }
         let presences = || used.iter().map(|value| &value.presence).filter(|presence| **presence != Presence::Known);
@@ -130,7 +130,7 @@ impl Resolver<'_> {
 
 impl Scope {
     fn insert(&mut self, name: &Rc<str>, value: Value) {
-        self.parameters.insert(name, &value.text, value.is_sensitive);
+        self.parameters.insert(&**name, &*value.text, value.is_sensitive);
         self.values.insert(name.clone(), value);
     }
 
@@ -139,24 +139,19 @@ impl Scope {
     }
 
     /// The values of the parameters that a text refers to.
-    pub fn used_by<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a Value> {
-        text.match_indices("#{").filter_map(|(index, _)| {
-            let is_escaped = (index - text[..index].trim_end_matches('#').len()) % 2 == 1;
-            let rest = &text[index + 2..];
-            let end = rest.bytes().take(limits::NAME_BYTES).position(|byte| byte == b'}')?;
-            self.values.get(rest[..end].trim().trim_matches('\'')).filter(|_| !is_escaped)
-        })
+    pub fn used_by(&self, text: &str) -> impl Iterator<Item = &Value> + use<'_> {
+        Parameters::references(text).into_iter().filter_map(|name| self.values.get(&*name))
     }
 
     /// The values of the parameters that any part of a property refers to.
-    pub fn used_in<'a>(&'a self, setting: &'a Setting) -> Vec<&'a Value> {
-        match setting {
-            Setting::Text(text) => self.used_by(text).collect(),
-            Setting::List(items) => items.iter().flat_map(|item| self.used_in(item)).collect(),
-            Setting::Map(entries) => {
-                entries.iter().flat_map(|(key, value)| self.used_by(key).chain(self.used_in(value))).collect()
-            }
-        }
+    pub fn used_in(&self, setting: &Setting) -> Vec<&Value> {
+        texts(setting).into_iter().flat_map(|text| self.used_by(text)).collect()
+    }
+
+    /// About how many bytes filling in a text's parameters adds to it.
+    pub fn growth(&self, text: &str) -> usize {
+        let names = text.split("#{").skip(1).filter_map(|rest| rest.split_once('}'));
+        names.filter_map(|(name, _)| self.values.get(name.trim_matches(['\'', '"']))).map(|value| value.text.len()).sum()
     }
 
     fn substitute(&self, node: &Yaml, written: &str, reporter: Reporter<'_>) -> Option<String> {
@@ -190,6 +185,14 @@ impl Scope {
 impl Value {
     pub fn text(&self) -> &str {
         &self.text
+    }
+}
+
+pub(crate) fn texts(setting: &Setting) -> Vec<&str> {
+    match setting {
+        Setting::Text(text) => vec![text],
+        Setting::List(items) => items.iter().flat_map(texts).collect(),
+        Setting::Map(entries) => entries.values().flat_map(texts).collect(),
     }
 }
 
