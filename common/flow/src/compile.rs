@@ -68,7 +68,8 @@ fn build_flow(bundle: &Bundle, registry: &Registry, secrets: Secrets, report: &R
     }));
 
     let connections = links.into_iter().map(|link| link.connection).collect();
-    let flow = Flow { name: name.clone().unwrap_or_default(), nodes, connections };
+    let services = outline.groups.iter().flat_map(|group| group.services.keys().map(|name| format!("{}{name}", group.prefix)));
+    let flow = Flow { name: name.clone().unwrap_or_default(), nodes, connections, services: services.collect() };
     reach::check(&flow, &outline, report);
     name.map(|_| flow)
 }

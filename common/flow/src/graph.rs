@@ -13,6 +13,8 @@ pub struct Flow {
     pub name: String,
     pub nodes: Vec<Node>,
     pub connections: Vec<Connection>,
+    /// The paths of its controller services.
+    pub services: Vec<String>,
 }
 
 pub struct Node {
