@@ -11,7 +11,9 @@ use crate::connections::{Link, Linker};
 use crate::diagnostic::{Report, Spot};
 use crate::outline::{self, Outline, Role};
 use crate::processors::{self, Wiring};
-use crate::{Diagnostic, Flow, Node, NodeKind, ProcessorNode, Severity, bundle, check_flow_name, limits, parameters, reach};
+use crate::{
+    Diagnostic, Flow, Node, NodeKind, ProcessorNode, Severity, bundle, check_flow_name, limits, parameters, reach,
+};
 
 /// Whether to read `env` and `file` parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,11 +66,16 @@ fn build_flow(bundle: &Bundle, registry: &Registry, secrets: Secrets, report: &R
     configurer.build_remaining_services();
     nodes.extend(missing_targets.into_iter().map(|path| {
         let problems = vec!["it stands for a connection's target that does not exist".to_owned()];
-        Node { path, kind: NodeKind::Processor(Box::new(ProcessorNode { problems, ..ProcessorNode::blank() })), fingerprint: Id(0) }
+        Node {
+            path,
+            kind: NodeKind::Processor(Box::new(ProcessorNode { problems, ..ProcessorNode::blank() })),
+            fingerprint: Id(0),
+        }
     }));
 
     let connections = links.into_iter().map(|link| link.connection).collect();
-    let services = outline.groups.iter().flat_map(|group| group.services.keys().map(|name| format!("{}{name}", group.prefix)));
+    let services =
+        outline.groups.iter().flat_map(|group| group.services.keys().map(|name| format!("{}{name}", group.prefix)));
     let flow = Flow { name: name.clone().unwrap_or_default(), nodes, connections, services: services.collect() };
     reach::check(&flow, &outline, report);
     name.map(|_| flow)

@@ -51,7 +51,11 @@ pub(crate) struct Declaration<'a> {
 
 impl Declaration<'_> {
     /// Finds its `type`, with `find`, among `names`.
-    pub fn find_type<'n, T>(&self, find: impl Fn(&str) -> Option<T>, names: impl Iterator<Item = &'n str>) -> Option<T> {
+    pub fn find_type<'n, T>(
+        &self,
+        find: impl Fn(&str) -> Option<T>,
+        names: impl Iterator<Item = &'n str>,
+    ) -> Option<T> {
         let node = self.fields.get("type").or_else(|| self.reporter.refuse(self.at, "`type` is missing"))?;
         let name = self.reporter.text(node, "`type`")?;
         find(name).or_else(|| {
@@ -112,7 +116,8 @@ impl<'a> Configurer<'a> {
         let settings = || configuration.properties.values().chain(configuration.dynamic.values());
         let used: Vec<_> = settings().flat_map(|setting| scope.used_in(setting)).collect();
         if settings().flat_map(texts).map(|text| scope.growth(text)).sum::<usize>() > limits::EXPANDED_BYTES {
-            let message = format!("with their parameters, its properties are larger than {} MB", limits::EXPANDED_BYTES >> 20);
+            let message =
+                format!("with their parameters, its properties are larger than {} MB", limits::EXPANDED_BYTES >> 20);
             reporter.error(declaration.at, message);
             return (Built { value: None, outlets: Vec::new(), problems: Vec::new(), warnings: Vec::new() }, Id(0));
         }
@@ -120,7 +125,8 @@ impl<'a> Configurer<'a> {
 
         for (name, setting) in &configuration.properties {
             let spec = specs.iter().find(|spec| spec.name.eq_ignore_ascii_case(name));
-            let shapes_plan = spec.is_some_and(|spec| matches!(spec.kind, Kind::Boolean | Kind::Choice { .. } | Kind::Service { .. }));
+            let shapes_plan = spec
+                .is_some_and(|spec| matches!(spec.kind, Kind::Boolean | Kind::Choice { .. } | Kind::Service { .. }));
             if shapes_plan && scope.used_in(setting).iter().any(|value| value.is_sensitive) {
                 let at = declaration.entry(&Place::Property(name.clone())).map_or(declaration.at, |entry| entry.at);
                 reporter.error(at, not_from_secret(name));
@@ -128,15 +134,22 @@ impl<'a> Configurer<'a> {
         }
         let mut missing = Vec::new();
         for value in &used {
-            if let Presence::Missing(reason) = &value.presence && !missing.contains(&reason) {
+            if let Presence::Missing(reason) = &value.presence
+                && !missing.contains(&reason)
+            {
                 reporter.invalidate(reason.clone());
                 missing.push(reason);
             }
         }
-        let secrets = || used.iter().filter(|value| value.is_sensitive && value.presence == Presence::Known && value.text().len() > 2);
-        let redact = |message: &String| secrets().fold(message.clone(), |text, secret| text.replace(secret.text(), "***"));
+        let secrets = || {
+            used.iter()
+                .filter(|value| value.is_sensitive && value.presence == Presence::Known && value.text().len() > 2)
+        };
+        let redact =
+            |message: &String| secrets().fold(message.clone(), |text, secret| text.replace(secret.text(), "***"));
         for problem in &built.problems {
-            let lacks_value = |setting| scope.used_in(setting).iter().any(|value| matches!(value.presence, Presence::Missing(_)));
+            let lacks_value =
+                |setting| scope.used_in(setting).iter().any(|value| matches!(value.presence, Presence::Missing(_)));
             let is_flawed = declaration.entry(&problem.place).is_some_and(|entry| entry.value.is_flawed);
             if !is_flawed && !setting_at(&configuration, &problem.place).is_some_and(lacks_value) {
                 reporter.error(declaration.locate(problem), redact(&problem.message));
@@ -162,7 +175,10 @@ impl<'a> Configurer<'a> {
         let declared = |group: usize| groups[group].services.iter().map(|(name, entry)| (&**name, entry));
         let Some((group, entry)) = visible().find_map(|group| Some((group, find_named(declared(group), name)?))) else {
             let hint = self.report.general().suggest(name, visible().flat_map(declared).map(|(name, _)| name));
-            return Err(format!("there is no service `{name}`{}", hint.unwrap_or("; declare it under `services`".into())));
+            return Err(format!(
+                "there is no service `{name}`{}",
+                hint.unwrap_or("; declare it under `services`".into())
+            ));
         };
         if self.service_depth.get() == limits::SERVICE_DEPTH {
             return Err(format!("more than {} services each use the next", limits::SERVICE_DEPTH));
@@ -196,7 +212,8 @@ impl<'a> Configurer<'a> {
         let names = self.registry.services.iter().map(|descriptor| descriptor.name);
         let descriptor = declaration.find_type(|name| self.registry.service(name), names)?;
         let specs = (descriptor.properties)();
-        let (built, fingerprint) = self.configure(&declaration, &specs, |given, around| descriptor.configure(given, around));
+        let (built, fingerprint) =
+            self.configure(&declaration, &specs, |given, around| descriptor.configure(given, around));
         let object = built.value.filter(|_| !node.is_flawed && self.report.problems(&subject).is_empty())?;
         Some(ServiceState::Ready(object, fingerprint.derive(Id::of(format!("{} {path}", descriptor.name)).salt())))
     }
@@ -204,7 +221,8 @@ impl<'a> Configurer<'a> {
 
 fn fingerprint(configuration: &Configuration, scope: &Scope, services: BTreeSet<u128>) -> Id {
     // Built-in properties have no order and no letter case; dynamic ones have both.
-    let properties: BTreeMap<_, _> = configuration.properties.iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
+    let properties: BTreeMap<_, _> =
+        configuration.properties.iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
     let settings = properties.values().copied().chain(configuration.dynamic.values());
     let values: Vec<_> = settings.flat_map(|setting| scope.used_in(setting)).map(|value| value.text()).collect();
     Id::of(serde_json::to_vec(&(&properties, &configuration.dynamic, values, services)).unwrap_or_default())
@@ -220,7 +238,11 @@ fn setting_at<'c>(configuration: &'c Configuration, place: &Place) -> Option<&'c
 
 /// A port that comes from a secret is no number while the secret is not known. That is not the flow's fault, and the
 /// planner needs the processor all the same.
-fn build_with_stand_ins<T>(written: &Configuration, scope: &Scope, build: impl Fn(&Configuration) -> Built<T>) -> Built<T> {
+fn build_with_stand_ins<T>(
+    written: &Configuration,
+    scope: &Scope,
+    build: impl Fn(&Configuration) -> Built<T>,
+) -> Built<T> {
     let is_not_known = |setting: &Setting| scope.used_in(setting).iter().any(|value| value.presence != Presence::Known);
     let mut built = build(written);
     let mut configuration = written.clone();

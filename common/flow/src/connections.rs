@@ -61,7 +61,10 @@ impl<'a> Linker<'a> {
         };
         let fields = reporter.fields(node, "a connection", &CONNECTION_KEYS);
         let target = fields.get("to").and_then(|to| self.find_end(group, to, End::To, reporter));
-        for key in ["from", "to"].into_iter().filter(|key| node.child(key).is_none() || *key == "to" && fields.get(key).is_none()) {
+        for key in ["from", "to"]
+            .into_iter()
+            .filter(|key| node.child(key).is_none() || *key == "to" && fields.get(key).is_none())
+        {
             reporter.error(node.at, format!("the connection has no `{key}`"));
         }
         if node.is_flawed {
@@ -86,7 +89,9 @@ impl<'a> Linker<'a> {
         connection.name = self.claim_name(group, &settings.fields, default_name, node.at, reporter);
         let via = reporter.items(settings.fields.get("via")).to_vec();
         match (&outline.components[from].role, via.first()) {
-            (Role::Processor(_), None) => reporter.error(node.at, "the connection needs `via`, to name its relationships"),
+            (Role::Processor(_), None) => {
+                reporter.error(node.at, "the connection needs `via`, to name its relationships")
+            }
             (Role::Processor(_), _) | (_, None) => {}
             (_, Some(first)) => reporter.error(first.at, "a funnel or port has no relationships; leave out `via`"),
         }
@@ -100,7 +105,14 @@ impl<'a> Linker<'a> {
     }
 
     /// After an error, it gives a name that is free, so that the connection still has a queue.
-    fn claim_name(&mut self, group: usize, fields: &Fields<'_>, default: String, at: Spot, reporter: Reporter<'_>) -> String {
+    fn claim_name(
+        &mut self,
+        group: usize,
+        fields: &Fields<'_>,
+        default: String,
+        at: Spot,
+        reporter: Reporter<'_>,
+    ) -> String {
         let given = fields.get("name").and_then(|node| {
             reporter.text(node, "`name`").filter(|name| reporter.check_name(name, node.at)).map(|name| (name, node.at))
         });
@@ -147,7 +159,9 @@ impl<'a> Linker<'a> {
             _ => written.match_indices(['.', '/']).take(16).find_map(port),
         };
         let problem = match (found, own) {
-            (Some((component, name, is_below)), _) if self.fits(component, end, is_below) => return Some((component, name)),
+            (Some((component, name, is_below)), _) if self.fits(component, end, is_below) => {
+                return Some((component, name));
+            }
             (Some((component, ..)), _) => match self.outline.components[component].role {
                 Role::InputPort => format!("`{written}` is an input port, so FlowFiles go into the group through it"),
                 Role::OutputPort => format!("`{written}` is an output port, so FlowFiles leave the group through it"),
@@ -165,10 +179,13 @@ impl<'a> Linker<'a> {
         let mut names = Vec::new();
         for (name, member) in &self.outline.groups[group].members {
             match *member {
-                Member::Component(component) => names.extend(self.fits(component, end, false).then(|| name.to_string())),
+                Member::Component(component) => {
+                    names.extend(self.fits(component, end, false).then(|| name.to_string()))
+                }
                 Member::Group(below) => {
                     let ports = self.outline.groups[below].members.iter();
-                    let fitting = ports.filter(|(_, port)| matches!(**port, Member::Component(port) if self.fits(port, end, true)));
+                    let fitting = ports
+                        .filter(|(_, port)| matches!(**port, Member::Component(port) if self.fits(port, end, true)));
                     names.extend(fitting.map(|(port, _)| format!("{name}.{port}")));
                 }
             }

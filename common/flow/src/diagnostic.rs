@@ -106,8 +106,8 @@ impl Report {
             }
             let offset = text.floor_char_boundary(at.offset);
             for (index, character) in text[reached.offset..offset].char_indices() {
-                let ends_line = character == '\n'
-                    || character == '\r' && !text[reached.offset + index..].starts_with("\r\n");
+                let ends_line =
+                    character == '\n' || character == '\r' && !text[reached.offset + index..].starts_with("\r\n");
                 (line, column) = if ends_line { (line + 1, 1) } else { (line, column + 1) };
             }
             reached = Spot { offset, ..at };

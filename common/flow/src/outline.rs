@@ -199,9 +199,9 @@ impl Reader<'_> {
         let path = join(&naming_file, written);
         match (self.fetch)(&path) {
             Some(text) => Some((path, without_bom(text))),
-            None => {
-                self.reporter.refuse(file.at, format!("there is no file `{written}`; paths start at the folder of `{naming_file}`"))
-            }
+            None => self
+                .reporter
+                .refuse(file.at, format!("there is no file `{written}`; paths start at the folder of `{naming_file}`")),
         }
     }
 

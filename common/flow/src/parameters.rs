@@ -54,7 +54,8 @@ pub(crate) fn resolve(outline: &Outline, bundle: &Bundle, secrets: Secrets, repo
             bytes += value.text.len() + if Rc::strong_count(&scope) > 1 { scope.weight() } else { 0 };
             if declared.len() == limits::PARAMETERS || bytes > limits::EXPANDED_BYTES {
                 let (count, size) = (limits::PARAMETERS, limits::EXPANDED_BYTES >> 20);
-                reporter.error(parameter.at, format!("a flow can have at most {count} parameters, with {size} MB in all"));
+                reporter
+                    .error(parameter.at, format!("a flow can have at most {count} parameters, with {size} MB in all"));
                 break;
             }
             Rc::make_mut(&mut scope).insert(name, value);
@@ -64,7 +65,8 @@ pub(crate) fn resolve(outline: &Outline, bundle: &Bundle, secrets: Secrets, repo
     }
     for name in bundle.parameters.keys().filter(|name| !declared.contains(name)) {
         let hint = reporter.suggest(name, declared.iter().map(String::as_str)).unwrap_or_default();
-        reporter.error(Spot::default(), format!("a value is given for `{name}`, but the flow has no such parameter{hint}"));
+        reporter
+            .error(Spot::default(), format!("a value is given for `{name}`, but the flow has no such parameter{hint}"));
     }
     scopes
 }
@@ -91,7 +93,9 @@ impl Resolver<'_> {
             absent(Presence::Missing(message))
         };
         match (origin, self.bundle.parameters.get(path)) {
-            (_, Some(_)) if is_sensitive => missing("it is a secret that workers read, so it cannot be given here".into()),
+            (_, Some(_)) if is_sensitive => {
+                missing("it is a secret that workers read, so it cannot be given here".into())
+            }
             (_, Some(given)) => known(given),
             (Origin::Faulty, _) => faulty(),
             (Origin::Required, _) => missing(format!("give it with `--param {path}=…`")),
@@ -116,7 +120,9 @@ impl Resolver<'_> {
         let YamlValue::Scalar(written, _) = &node.value else { return None };
         let used: Vec<_> = self.scope.used_by(written).collect();
         if self.scope.growth(written) > limits::BUNDLE_BYTES {
-            return self.reporter.refuse(node.at, format!("the value is larger than {} MB", limits::BUNDLE_BYTES >> 20));
+            return self
+                .reporter
+                .refuse(node.at, format!("the value is larger than {} MB", limits::BUNDLE_BYTES >> 20));
         }
         let presences = || used.iter().map(|value| &value.presence).filter(|presence| **presence != Presence::Known);
         let presence = presences().find(|presence| **presence != Presence::Unknown).or(presences().next());
@@ -151,12 +157,19 @@ impl Scope {
     /// About how many bytes filling in a text's parameters adds to it.
     pub fn growth(&self, text: &str) -> usize {
         let names = text.split("#{").skip(1).filter_map(|rest| rest.split_once('}'));
-        names.filter_map(|(name, _)| self.values.get(name.trim_matches(['\'', '"']))).map(|value| value.text.len()).sum()
+        names
+            .filter_map(|(name, _)| self.values.get(name.trim_matches(['\'', '"'])))
+            .map(|value| value.text.len())
+            .sum()
     }
 
     fn substitute(&self, node: &Yaml, written: &str, reporter: Reporter<'_>) -> Option<String> {
         let substituted = self.parameters.substitute(written);
-        substituted.map_err(|error| reporter.error(node.spot_of(error.offset, &reporter.report.file(node.at).1), error.message)).ok()
+        substituted
+            .map_err(|error| {
+                reporter.error(node.spot_of(error.offset, &reporter.report.file(node.at).1), error.message)
+            })
+            .ok()
     }
 
     /// Reads one of the engine's own settings, such as `concurrency`, with its parameters filled in.
@@ -197,5 +210,7 @@ pub(crate) fn texts(setting: &Setting) -> Vec<&str> {
 }
 
 pub(crate) fn not_from_secret(name: &str) -> String {
-    format!("`{name}` cannot come from an `env` or `file` parameter, because the flow is planned before secrets are read")
+    format!(
+        "`{name}` cannot come from an `env` or `file` parameter, because the flow is planned before secrets are read"
+    )
 }

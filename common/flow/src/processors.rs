@@ -62,7 +62,12 @@ pub(crate) struct Wiring<'a> {
 }
 
 /// Also resolves the relationships of the outgoing connections. Gives the node and its fingerprint.
-pub(crate) fn build(component: &Component, body: &Yaml, wiring: Wiring<'_>, configurer: &Configurer<'_>) -> (ProcessorNode, Id) {
+pub(crate) fn build(
+    component: &Component,
+    body: &Yaml,
+    wiring: Wiring<'_>,
+    configurer: &Configurer<'_>,
+) -> (ProcessorNode, Id) {
     let (Component { path, group, at, .. }, registry) = (component, configurer.registry);
     let reporter = configurer.report.about(path);
     if body.is_flawed {
@@ -71,13 +76,16 @@ pub(crate) fn build(component: &Component, body: &Yaml, wiring: Wiring<'_>, conf
     let fields = reporter.fields(body, "a processor", &PROCESSOR_KEYS);
     let settings = Settings { fields, scope: &configurer.scopes[*group], reporter };
     let mut node = read_settings(&settings);
-    let declaration = Declaration { path, group: *group, at: *at, fields: &settings.fields, has_input: wiring.has_input, reporter };
-    node.descriptor = declaration.find_type(|name| registry.processor(name), registry.processors.iter().map(|d| d.name));
+    let declaration =
+        Declaration { path, group: *group, at: *at, fields: &settings.fields, has_input: wiring.has_input, reporter };
+    node.descriptor =
+        declaration.find_type(|name| registry.processor(name), registry.processors.iter().map(|d| d.name));
     let mut configuration = Id(0);
     if let Some(descriptor) = node.descriptor {
         let specs = (descriptor.properties)();
         let built;
-        (built, configuration) = configurer.configure(&declaration, &specs, |given, around| descriptor.configure(given, around));
+        (built, configuration) =
+            configurer.configure(&declaration, &specs, |given, around| descriptor.configure(given, around));
         if let Some(at) = wiring.first_incoming.filter(|_| descriptor.input == Input::Forbidden) {
             reporter.error(at, format!("{} takes no input, so no connection can lead to it", descriptor.name));
         }
@@ -115,8 +123,10 @@ fn fingerprint(node: &ProcessorNode, configuration: Id, has_input: bool) -> Id {
         };
         (times, schedule.overlap, schedule.missed)
     });
-    let kind = (node.descriptor.map(|descriptor| descriptor.name), configuration.0, node.processor.is_some(), has_input);
-    let running = (schedule, node.concurrency, node.singleton, &node.placement, node.penalty, node.yield_for, &node.retry);
+    let kind =
+        (node.descriptor.map(|descriptor| descriptor.name), configuration.0, node.processor.is_some(), has_input);
+    let running =
+        (schedule, node.concurrency, node.singleton, &node.placement, node.penalty, node.yield_for, &node.retry);
     Id::of(format!("{kind:?} {running:?}"))
 }
 
@@ -149,7 +159,9 @@ impl Outlets<'_> {
         for Link { connection, via, .. } in outgoing {
             for node in via.iter() {
                 let state = if via.len() == 1 { "dead" } else { "dead in part" };
-                let dead = |problem| reporter.note(node.at, format!("the connection `{}` is {state}: {problem}", connection.name));
+                let dead = |problem| {
+                    reporter.note(node.at, format!("the connection `{}` is {state}: {problem}", connection.name))
+                };
                 if let Some(relationship) = self.find(node, dead).filter(|found| !connection.via.contains(found)) {
                     connection.via.push(relationship);
                     is_connected[relationship.index()] = true;
@@ -158,7 +170,10 @@ impl Outlets<'_> {
         }
         let mut is_handled = is_connected.clone();
         for node in reporter.items(terminate) {
-            let Some(found) = self.find(node, |problem| reporter.error(node.at, format!("`terminate`: {problem}"))) else { continue };
+            let Some(found) = self.find(node, |problem| reporter.error(node.at, format!("`terminate`: {problem}")))
+            else {
+                continue;
+            };
             let name = &self.all[found.index()].name;
             is_handled[found.index()] = true;
             if is_connected[found.index()] {
@@ -168,7 +183,12 @@ impl Outlets<'_> {
                 reporter.warn(node.at, format!("`{name}` {message}"));
             }
         }
-        for (outlet, _) in self.all.iter().zip(is_handled).filter(|(outlet, handled)| outlet.presence == Presence::Required && !handled) {
+        for (outlet, _) in self
+            .all
+            .iter()
+            .zip(is_handled)
+            .filter(|(outlet, handled)| outlet.presence == Presence::Required && !handled)
+        {
             let message = "is neither connected nor terminated; add a connection for it, or list it under `terminate`";
             reporter.error(at, format!("the relationship `{}` {message}", outlet.name));
         }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use croner::parser::{CronParser, FixedTimeRule};
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
 
 /// A time counts as missed once it lies this far back, which leaves room for a failover.
 const GRACE_MS: i64 = 60_000;
@@ -56,7 +56,7 @@ impl Cron {
 
     /// The first time after `time_ms`.
     pub fn after(&self, time_ms: i64) -> Option<i64> {
-        let start: Zoned = Timestamp::from_second(time_ms.div_euclid(1000)).ok()?.to_zoned(self.zone.clone());
+        let start = Timestamp::from_second(time_ms.div_euclid(1000)).ok()?.to_zoned_datetime(self.zone.clone());
         Some(self.pattern.find_next_occurrence(&start, false).ok()?.timestamp().as_millisecond())
     }
 

@@ -63,18 +63,27 @@ fn setting(key: &str) -> Value {
         "name" => (scalar(), "The identity, which outlives deployments."),
         "label" => (scalar(), "The name that people see."),
         "notes" => (scalar(), "Free text."),
-        "parameters" => (map_of(json!({ "anyOf": [scalar(), object(&PARAMETER_KEYS, &[])] })), "Values used as #{name}."),
+        "parameters" => {
+            (map_of(json!({ "anyOf": [scalar(), object(&PARAMETER_KEYS, &[])] })), "Values used as #{name}.")
+        }
         "default" => (scalar(), "The value, unless a deployment gives another."),
         "required" => (json!({ "type": "boolean" }), "Each deployment must give a value."),
         "env" => (scalar(), "The worker's environment variable that holds this secret."),
-        "file" => (scalar(), "For a group, the file with its body. For a parameter, the worker's file that holds this secret."),
+        "file" => (
+            scalar(),
+            "For a group, the file with its body. For a parameter, the worker's file that holds this secret.",
+        ),
         "include" => (scalar(), "A file whose text is the value. It is bundled at deployment."),
         "services" => (defined("service"), "Controller services, by name."),
         "processors" => (defined("processor"), "Processors, by name."),
         "groups" => (defined("group"), "Groups, by name."),
-        "funnels" => (map_of(object(&["label", "notes"], &[])), "Funnels, by name. One that leads nowhere keeps its FlowFiles."),
+        "funnels" => {
+            (map_of(object(&["label", "notes"], &[])), "Funnels, by name. One that leads nowhere keeps its FlowFiles.")
+        }
         "inputs" | "outputs" => (names(), "The names of ports."),
-        "connections" => (json!({ "type": ["array", "null"], "items": object(&CONNECTION_KEYS, &["from", "to"]) }), "Connections."),
+        "connections" => {
+            (json!({ "type": ["array", "null"], "items": object(&CONNECTION_KEYS, &["from", "to"]) }), "Connections.")
+        }
         "layout" => (json!({}), "Positions on the canvas."),
         "properties" => (map_of(json!({})), "The type's built-in properties."),
         "dynamic" => (map_of(json!({})), "Properties of your own, in order."),

@@ -76,7 +76,9 @@ impl<'a> Settings<'a> {
 
     pub fn concurrency(&self) -> Option<usize> {
         let expected = format!("a whole number from 1 to {}", limits::CONCURRENCY);
-        self.read_as("concurrency", &expected, |text| text.parse().ok().filter(|n| (1..=limits::CONCURRENCY).contains(n)))
+        self.read_as("concurrency", &expected, |text| {
+            text.parse().ok().filter(|n| (1..=limits::CONCURRENCY).contains(n))
+        })
     }
 
     pub fn placement(&self) -> BTreeMap<String, String> {

@@ -74,13 +74,19 @@ impl Reporter<'_> {
         match &node.value {
             Value::Scalar(text, _) => {
                 if node.is_null() && !node.is_flawed {
-                    self.error(at, format!("`{name}` has no value; leave it out, or write \"{text}\" to mean that text"));
+                    self.error(
+                        at,
+                        format!("`{name}` has no value; leave it out, or write \"{text}\" to mean that text"),
+                    );
                 }
                 Setting::Text(text.to_string())
             }
             Value::List(items) => Setting::List(items.iter().map(|item| self.setting(item, name, item.at)).collect()),
             Value::Map(entries) => Setting::Map(
-                entries.iter().map(|entry| (entry.key.to_string(), self.setting(&entry.value, &entry.key, entry.at))).collect(),
+                entries
+                    .iter()
+                    .map(|entry| (entry.key.to_string(), self.setting(&entry.value, &entry.key, entry.at)))
+                    .collect(),
             ),
         }
     }

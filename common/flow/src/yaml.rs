@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use granit_parser::{Event, Parser, ScalarStyle, Span};
+use granit_parser::{Event, Parser, ScalarKind, Span};
 
 use crate::diagnostic::{Reporter, Spot};
 use crate::limits;
@@ -21,7 +21,7 @@ pub(crate) struct Yaml {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Value {
-    Scalar(Rc<str>, ScalarStyle),
+    Scalar(Rc<str>, ScalarKind),
     List(Rc<[Yaml]>),
     Map(Rc<[Entry]>),
 }
@@ -35,13 +35,13 @@ pub(crate) struct Entry {
 }
 
 impl Yaml {
-    fn scalar(at: Spot, text: &str, style: ScalarStyle) -> Self {
+    fn scalar(at: Spot, text: &str, style: ScalarKind) -> Self {
         let weight = text.len() + limits::VALUE_WEIGHT;
         Self { at, value: Value::Scalar(text.into(), style), is_flawed: false, weight, height: 0 }
     }
 
     pub fn is_null(&self) -> bool {
-        matches!(&self.value, Value::Scalar(text, ScalarStyle::Plain) if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
+        matches!(&self.value, Value::Scalar(text, ScalarKind::Plain) if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
     }
 
     /// The list item or map value that a position or key names.
@@ -56,7 +56,7 @@ impl Yaml {
     /// Where a byte of this scalar's value stands in `source`, past quotes, escapes and folded lines.
     pub fn spot_of(&self, byte: usize, source: &str) -> Spot {
         let Value::Scalar(text, style) = &self.value else { return self.at };
-        let is_quoted = matches!(style, ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted);
+        let is_quoted = matches!(style, ScalarKind::SingleQuoted | ScalarKind::DoubleQuoted);
         let mut rest = source.get(self.at.offset + usize::from(is_quoted)..).unwrap_or_default();
         for (index, character) in text.char_indices() {
             if !character.is_whitespace() {
@@ -66,10 +66,10 @@ impl Yaml {
                 break;
             }
             let written = match (style, rest.as_bytes()) {
-                (ScalarStyle::DoubleQuoted, [b'\\', b'x', ..]) => 4,
-                (ScalarStyle::DoubleQuoted, [b'\\', b'u', ..]) => 6 * character.len_utf16(),
-                (ScalarStyle::DoubleQuoted, [b'\\', b'U', ..]) => 10,
-                (ScalarStyle::DoubleQuoted, [b'\\', ..]) | (ScalarStyle::SingleQuoted, [b'\'', ..]) => 2,
+                (ScalarKind::DoubleQuoted, [b'\\', b'x', ..]) => 4,
+                (ScalarKind::DoubleQuoted, [b'\\', b'u', ..]) => 6 * character.len_utf16(),
+                (ScalarKind::DoubleQuoted, [b'\\', b'U', ..]) => 10,
+                (ScalarKind::DoubleQuoted, [b'\\', ..]) | (ScalarKind::SingleQuoted, [b'\'', ..]) => 2,
                 _ if character.is_whitespace() && !rest.starts_with(char::is_whitespace) => 0,
                 _ => character.len_utf8(),
             };
@@ -98,7 +98,7 @@ pub(crate) fn parse(start: Spot, reporter: Reporter<'_>) -> Option<Yaml> {
             }
         }
     }
-    Some(builder.root.unwrap_or_else(|| Yaml::scalar(start, "", ScalarStyle::Plain)))
+    Some(builder.root.unwrap_or_else(|| Yaml::scalar(start, "", ScalarKind::Plain)))
 }
 
 struct Collection {
@@ -128,9 +128,10 @@ impl Builder<'_> {
         }
         let (node, anchor) = match event {
             Event::Scalar { value, style, anchor_id, .. } => {
-                let is_empty = style == ScalarStyle::Plain && span.is_empty();
+                let style = style.kind();
+                let is_empty = style == ScalarKind::Plain && span.is_empty();
                 let mut node = Yaml::scalar(at, if is_empty { "" } else { &value }, style);
-                node.is_flawed = style == ScalarStyle::Plain && self.is_cut_short(span, is_empty);
+                node.is_flawed = style == ScalarKind::Plain && self.is_cut_short(span, is_empty);
                 self.weight += node.weight;
                 (node, anchor_id)
             }
@@ -146,7 +147,7 @@ impl Builder<'_> {
                 self.weight += limits::VALUE_WEIGHT;
                 return self.check_limits(at, 0);
             }
-            Event::SequenceEnd | Event::MappingEnd => {
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 let collection = self.open.pop()?;
                 let anchor = collection.anchor;
                 (self.close(collection), anchor)
@@ -217,7 +218,7 @@ impl Builder<'_> {
         let mut children = children.into_iter();
         while let (Some(key), Some(value)) = (children.next(), children.next()) {
             let problem = match key.value {
-                Value::Scalar(text, ScalarStyle::Plain) if &*text == "<<" => {
+                Value::Scalar(text, ScalarKind::Plain) if &*text == "<<" => {
                     let sources = if let Value::List(items) = value.value { items } else { Rc::from([value]) };
                     let maps = sources.iter().map(|source| match &source.value {
                         Value::Map(entries) => Some(entries.clone()),

@@ -1,0 +1,67 @@
+//! The access token.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use ring::rand::{SecureRandom, SystemRandom};
+use subtle::ConstantTimeEq;
+use tonic::metadata::{AsciiMetadataValue, MetadataMap};
+
+/// Holds the whole `authorization` value, marked so that it is never printed.
+#[derive(Clone, Debug)]
+pub struct Token(pub(crate) AsciiMetadataValue);
+
+impl FromStr for Token {
+    type Err = io::Error;
+
+    fn from_str(text: &str) -> io::Result<Self> {
+        let text = text.trim();
+        let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+        let value = format!("Bearer {text}").parse::<AsciiMetadataValue>().ok().filter(|_| is_plain);
+        let mut value = value.ok_or_else(|| io::Error::other("the token must be printable ASCII with no spaces"))?;
+        value.set_sensitive(true);
+        Ok(Self(value))
+    }
+}
+
+impl Token {
+    /// Where a server keeps the token that it made, for clients of the same user.
+    pub fn file() -> Option<PathBuf> {
+        let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        Some(state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("flumen/token"))
+    }
+
+    pub fn stored() -> Option<Self> {
+        fs::read_to_string(Self::file()?).ok()?.parse().ok()
+    }
+
+    pub fn stored_or_new() -> io::Result<Self> {
+        let path = Self::file().ok_or_else(|| io::Error::other("there is no home folder to keep it in"))?;
+        if !path.exists() {
+            let folder = path.parent().unwrap_or(&path);
+            fs::create_dir_all(folder)?;
+            let mut random = [0; 32];
+            SystemRandom::new().fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+            // Only its owner can read a temporary file, and it appears whole.
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            writeln!(file, "{}", random.map(|byte| format!("{byte:02x}")).concat())?;
+            file.as_file().sync_all()?;
+            match file.persist_noclobber(&path) {
+                Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => return Err(lost.error),
+                _ => {}
+            }
+        }
+        fs::read_to_string(path)?.parse()
+    }
+
+    /// Whether a request carries this token. The time that it takes tells nothing of the token but its length.
+    pub fn admits(&self, metadata: &MetadataMap) -> bool {
+        const SCHEME: usize = "Bearer ".len();
+        let given = metadata.get("authorization").and_then(|given| given.as_bytes().split_at_checked(SCHEME));
+        given.is_some_and(|(scheme, token)| {
+            scheme.eq_ignore_ascii_case(b"Bearer ") && token.ct_eq(&self.0.as_bytes()[SCHEME..]).into()
+        })
+    }
+}
