@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use anyhow::Result;
 use bytes::Bytes;
 use flumen_model::Id;
-use flumen_storage::ProcessorState;
+use flumen_storage::{EventPage, FORMAT_VERSION, ProcessorState};
 use futures::future::BoxFuture;
+use prost::Message as _;
 
 use crate::{Outgoing, Position, Receipt};
 
@@ -48,6 +49,12 @@ impl Commit {
         self.receipts.extend(later.receipts);
         self.blobs.extend(later.blobs);
         self.urgent |= later.urgent;
+    }
+
+    /// The events as one encoded `EventPage`, if there are any.
+    pub(crate) fn take_event_page(&mut self) -> Option<Vec<u8>> {
+        let page = EventPage { format_version: FORMAT_VERSION, events: std::mem::take(&mut self.events) };
+        (!page.events.is_empty()).then(|| page.encode_to_vec())
     }
 
     /// Where a processor's state for one partition is kept.

@@ -4,9 +4,12 @@
 //! unit of work. Nothing else acknowledges a message, and dropping one only gives it back.
 
 mod catalog;
+mod cluster;
 mod commit;
+mod embedded;
 mod inspect;
 mod message;
+mod store;
 mod view;
 
 use std::ops::Range;
@@ -21,7 +24,9 @@ use flumen_storage::{CacheEntry, Member};
 use tokio::sync::watch;
 
 pub use catalog::Catalog;
+pub use cluster::{Cluster, ClusterOptions};
 pub use commit::{Commit, Committed, Counter, Mark};
+pub use embedded::Embedded;
 pub use flumen_storage::Standing;
 pub use inspect::{Fate, browse, extract};
 pub use message::{Delivery, Message, Outgoing, Position, QueueId, Receipt};
@@ -37,6 +42,9 @@ pub fn line_connection(line: &str) -> String {
 
 /// How long a lease, and a worker's membership, lasts unless it is renewed.
 pub const LEASE: Duration = Duration::from_secs(3);
+
+/// Events older than this are removed.
+const EVENT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 
 #[async_trait]
 pub trait Backend: Send + Sync {

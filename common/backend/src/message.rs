@@ -23,6 +23,11 @@ impl QueueId {
     pub fn new(flow: &str, connection: &str, slot: u16) -> Self {
         Self { flow: flow.into(), connection: connection.into(), slot }
     }
+
+    /// A short name that is safe anywhere, whatever the connection is called.
+    pub(crate) fn key(&self) -> String {
+        format!("{:032x}-{}", Id::of(format!("{}/{}", self.flow, self.connection)).0, self.slot)
+    }
 }
 
 /// An encoded batch.
@@ -36,7 +41,7 @@ const TARGET_ROWS: usize = 16_384;
 /// One FlowFile can be larger than the target; past this, the Store carries it.
 const MAX_BYTES: usize = 2 << 20;
 
-fn id_bytes(id: Id) -> Bytes {
+pub(crate) fn id_bytes(id: Id) -> Bytes {
     Bytes::copy_from_slice(&id.to_bytes())
 }
 

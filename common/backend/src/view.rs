@@ -38,6 +38,8 @@ impl std::ops::Neg for Amount {
 pub struct Depth {
     /// By [`Standing`].
     pub amounts: [Amount; 4],
+    /// How many of the messages are parked, on a cluster.
+    pub parked: i64,
     /// When the oldest message was queued, where that is known.
     pub oldest_ms: Option<i64>,
 }
@@ -64,6 +66,7 @@ impl Depth {
 impl AddAssign for Depth {
     fn add_assign(&mut self, other: Self) {
         self.amounts.iter_mut().zip(other.amounts).for_each(|(amount, other)| *amount += other);
+        self.parked += other.parked;
         self.oldest_ms = self.oldest_ms.into_iter().chain(other.oldest_ms).min();
     }
 }
@@ -118,8 +121,18 @@ impl FlowView {
         change(slots[usize::from(queue.slot)].get_or_insert_default());
     }
 
-    pub(crate) fn remove(&self, connection: &str) {
-        self.depths.write().remove(connection);
+    pub(crate) fn remove_if_empty(&self, connection: &str) -> bool {
+        let mut depths = self.depths.write();
+        let is_empty = depths.get(connection).into_iter().flatten().flatten().all(|depth| depth.total().messages == 0);
+        if is_empty {
+            depths.remove(connection);
+        }
+        is_empty
+    }
+
+    /// Takes all depths from another view.
+    pub(crate) fn replace(&self, other: Self) {
+        *self.depths.write() = other.depths.into_inner();
     }
 
     pub(crate) fn notify(&self) {
