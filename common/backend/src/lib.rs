@@ -28,7 +28,7 @@ pub use cluster::{Cluster, ClusterOptions};
 pub use commit::{Commit, Committed, Counter, Mark};
 pub use embedded::Embedded;
 pub use flumen_storage::Standing;
-pub use inspect::{Fate, browse, extract};
+pub use inspect::{Fate, browse, expire, extract};
 pub use message::{Delivery, Message, Outgoing, Position, QueueId, Receipt};
 pub use view::{Amount, Depth, FlowView};
 

@@ -108,11 +108,6 @@ impl Message {
         Id::from_bytes(&self.0.id).unwrap_or(Id(0))
     }
 
-    /// The same FlowFiles as a new message.
-    pub fn renewed(&self) -> Self {
-        Self(Envelope { id: id_bytes(Id::random()), ..self.0.clone() })
-    }
-
     pub fn amount(&self) -> Amount {
         Amount { messages: 1, count: self.0.count as i64, bytes: self.0.bytes as i64 }
     }

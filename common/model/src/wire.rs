@@ -59,7 +59,7 @@ fn exactly<T>(rows: usize, values: Vec<T>) -> io::Result<Vec<T>> {
     if values.len() == rows { Ok(values) } else { Err(damaged("a column has the wrong number of rows")) }
 }
 
-fn encode_runs(numbers: impl Iterator<Item = i64>) -> stored::Runs {
+pub fn encode_runs(numbers: impl Iterator<Item = i64>) -> stored::Runs {
     const SHORTEST_RUN: i32 = 4;
     let mut runs = stored::Runs::default();
     let mut flush = |value: i64, count: i32| {
@@ -86,7 +86,7 @@ fn encode_runs(numbers: impl Iterator<Item = i64>) -> stored::Runs {
     runs
 }
 
-fn decode_runs(runs: &stored::Runs) -> io::Result<Vec<i64>> {
+pub fn decode_runs(runs: &stored::Runs) -> io::Result<Vec<i64>> {
     let total: usize = runs.counts.iter().map(|count| count.unsigned_abs() as usize).sum();
     if total > MAX_ROWS {
         return Err(damaged("too many rows"));

@@ -25,6 +25,8 @@ pub enum Way {
     To(Relationship),
     /// To the relationship, but not before the processor's penalty has passed.
     Penalized(Relationship),
+    /// To the relationship, but not before this long, as a server may ask.
+    Delayed(Relationship, Duration),
     /// Back into the connection that it came from, unchanged, for this long.
     Deferred(Duration),
     /// Back into the connection that it came from, unchanged, while the processor yields for this reason.
@@ -39,7 +41,9 @@ pub enum Way {
 impl Way {
     pub fn relationship(&self) -> Option<Relationship> {
         match self {
-            Self::To(relationship) | Self::Penalized(relationship) => Some(*relationship),
+            Self::To(relationship) | Self::Penalized(relationship) | Self::Delayed(relationship, _) => {
+                Some(*relationship)
+            }
             _ => None,
         }
     }
