@@ -62,19 +62,24 @@ impl Graph {
         }
         let running = (flow.nodes.iter().zip(&outgoing))
             .map(|(node, outgoing)| match node.as_processor() {
-                Some(settings) => settings.processor.is_some() && settings.run_state(&node.path, record) == RunState::Running,
+                Some(settings) => {
+                    settings.processor.is_some() && settings.run_state(&node.path, record) == RunState::Running
+                }
                 None => !outgoing.is_empty(),
             })
             .collect();
         let nodes: HashMap<&str, usize> = flow.nodes.iter().map(|node| node.path.as_str()).zip(0..).collect();
-        let connections: HashMap<&str, usize> = flow.connections.iter().map(|connection| connection.name.as_str()).zip(0..).collect();
+        let connections: HashMap<&str, usize> =
+            flow.connections.iter().map(|connection| connection.name.as_str()).zip(0..).collect();
         let find = |known: &HashMap<&str, usize>, names: &[String]| -> Vec<usize> {
             names.iter().filter_map(|name| known.get(name.as_str()).copied()).collect()
         };
-        let shards = plan.shards.iter().map(|shard| Shard { members: find(&nodes, &shard.members), spread: shard.spread() });
+        let shards =
+            plan.shards.iter().map(|shard| Shard { members: find(&nodes, &shard.members), spread: shard.spread() });
         let shards = shards.filter(|shard| !shard.members.is_empty()).collect();
         let loops = plan.loops.iter().map(|cycle| find(&connections, &cycle.connections)).collect();
-        let mut graph = Self { flow, sequence: record.sequence, shards, running, incoming, outgoing, links: Vec::new(), loops };
+        let mut graph =
+            Self { flow, sequence: record.sequence, shards, running, incoming, outgoing, links: Vec::new(), loops };
         graph.links = graph.link_connections(drawn, partitions);
         graph
     }
@@ -142,10 +147,19 @@ impl Graph {
                 let (connection, link) = (&self.flow.connections[index], &self.links[index]);
                 // What leaves another processor is that processor's business, and positions in the file are nobody's.
                 let via = if connection.from == node { connection.via.clone() } else { Vec::new() };
-                let described = Connection { from: (connection.from == node).into(), to: (connection.to == node).into(), via, ..connection.clone() };
+                let described = Connection {
+                    from: (connection.from == node).into(),
+                    to: (connection.to == node).into(),
+                    via,
+                    ..connection.clone()
+                };
                 let entered = link.enters_loop.into_iter().flat_map(|number| &self.loops[number]);
                 let entered: Vec<_> = entered.map(|&index| &self.flow.connections[index].name).collect();
-                let _ = write!(text, "\n{described:?} {:?}", (link.is_cut, link.in_loop.is_some(), link.slots, link.partitioning, entered));
+                let _ = write!(
+                    text,
+                    "\n{described:?} {:?}",
+                    (link.is_cut, link.in_loop.is_some(), link.slots, link.partitioning, entered)
+                );
             }
         }
         Id::of(text)

@@ -44,10 +44,16 @@ pub struct Options {
 }
 
 /// Runs the flows until `shutdown`, then finishes the calls under way and hands back the rest.
-pub async fn run(backend: Arc<dyn Backend>, registry: Registry, mut options: Options, shutdown: CancellationToken) -> Result<()> {
+pub async fn run(
+    backend: Arc<dyn Backend>,
+    registry: Registry,
+    mut options: Options,
+    shutdown: CancellationToken,
+) -> Result<()> {
     let changes = backend.changes();
     let (graphs, graphs_receiver) = watch::channel(BTreeMap::new());
-    let revisions = Revisions { catalog: Catalog(backend.clone()), registry, only_flow: options.only_flow.clone(), graphs };
+    let revisions =
+        Revisions { catalog: Catalog(backend.clone()), registry, only_flow: options.only_flow.clone(), graphs };
     match revisions.refresh().await {
         Err(error) if options.only_flow.is_none() => tracing::warn!("{error:#}"),
         result => result?,
@@ -90,7 +96,8 @@ impl Worker {
     fn note_trouble(&self, flow: &str, component: &str, message: &str) {
         const LOG_EVERY_MS: i64 = 5000;
         let mut troubles = self.troubles.lock();
-        let (trouble, logged_ms) = troubles.entry(flow.to_owned()).or_default().entry(component.to_owned()).or_default();
+        let (trouble, logged_ms) =
+            troubles.entry(flow.to_owned()).or_default().entry(component.to_owned()).or_default();
         *trouble = Trouble { time_ms: now_ms(), message: message.to_owned() };
         if trouble.time_ms - *logged_ms > LOG_EVERY_MS {
             *logged_ms = trouble.time_ms;
@@ -101,7 +108,8 @@ impl Worker {
     fn troubles(&self, graph: &Graph) -> BTreeMap<String, Trouble> {
         let troubles = self.troubles.lock();
         let noted = troubles.get(&graph.flow.name).into_iter().flatten();
-        let mut all: BTreeMap<_, _> = noted.map(|(component, (trouble, _))| (component.clone(), trouble.clone())).collect();
+        let mut all: BTreeMap<_, _> =
+            noted.map(|(component, (trouble, _))| (component.clone(), trouble.clone())).collect();
         for node in &graph.flow.nodes {
             // The coordinator knows of every problem but those with this worker's secrets.
             if let Some(problem) = node.as_processor().and_then(|settings| settings.problems.first()) {

@@ -13,8 +13,10 @@ pub fn has_labels(member: &Member, placement: &BTreeMap<String, String>) -> bool
 /// The workers that can run a shard, best first. Partition `n` goes to the `n`th, going round. A worker's score does
 /// not depend on the others, so a single shard moves only to a worker that joins or from one that leaves.
 pub fn ranked<'a>(members: &'a [Member], flow: &str, head: &str, placement: &BTreeMap<String, String>) -> Vec<&'a str> {
-    let is_able = |member: &Member| member.flows.get(flow).is_none_or(|report| !report.unable.iter().any(|path| path == head));
-    let candidates = members.iter().filter(|member| !member.leaving && has_labels(member, placement) && is_able(member));
+    let is_able =
+        |member: &Member| member.flows.get(flow).is_none_or(|report| !report.unable.iter().any(|path| path == head));
+    let candidates =
+        members.iter().filter(|member| !member.leaving && has_labels(member, placement) && is_able(member));
     let mut ids: Vec<&str> = candidates.map(|member| member.id.as_str()).collect();
     ids.sort_by_cached_key(|id| Id::of(format!("{flow}/{head}@{id}")));
     ids
@@ -26,7 +28,9 @@ mod tests {
 
     fn members(count: usize) -> Vec<Member> {
         let zone = |number| [("zone".to_owned(), format!("z{}", number % 2))].into();
-        (0..count).map(|number| Member { id: format!("w{number}"), labels: zone(number), ..Member::default() }).collect()
+        (0..count)
+            .map(|number| Member { id: format!("w{number}"), labels: zone(number), ..Member::default() })
+            .collect()
     }
 
     #[test]

@@ -28,7 +28,14 @@ pub struct Revisions {
 impl Revisions {
     pub async fn follow(self, mut changes: watch::Receiver<u64>, mut commands: Option<watch::Receiver<u64>>) {
         loop {
-            let commanded = async { if let Some(commands) = &mut commands && commands.changed().await.is_ok() {} else { std::future::pending().await } };
+            let commanded = async {
+                if let Some(commands) = &mut commands
+                    && commands.changed().await.is_ok()
+                {
+                } else {
+                    std::future::pending().await
+                }
+            };
             tokio::select! {
                 Ok(()) = changes.changed() => {}
                 () = commanded => {}
@@ -48,7 +55,8 @@ impl Revisions {
         };
         let mut result = Ok(());
         for name in names {
-            result = result.and(self.refresh_flow(&name).await.with_context(|| format!("cannot load the flow `{name}`")));
+            result =
+                result.and(self.refresh_flow(&name).await.with_context(|| format!("cannot load the flow `{name}`")));
         }
         result
     }

@@ -79,7 +79,19 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn new(worker: Arc<Worker>, graphs: watch::Receiver<Graphs>) -> Self {
         let (loaded, lanes, tasks, failures, members, leases) = Default::default();
-        Self { worker, graphs, loaded, lanes, tasks, failures, members, leases, leaving: false, is_incomplete: true, last_complaint: None }
+        Self {
+            worker,
+            graphs,
+            loaded,
+            lanes,
+            tasks,
+            failures,
+            members,
+            leases,
+            leaving: false,
+            is_incomplete: true,
+            last_complaint: None,
+        }
     }
 
     pub async fn run(mut self, shutdown: CancellationToken) -> Result<()> {
@@ -89,7 +101,9 @@ impl Supervisor {
         let mut deadline = None;
         loop {
             self.adjust().await;
-            if self.leaving && (self.lanes.is_empty() || Instant::now() > *deadline.get_or_insert(Instant::now() + SHUTDOWN_GRACE)) {
+            if self.leaving
+                && (self.lanes.is_empty() || Instant::now() > *deadline.get_or_insert(Instant::now() + SHUTDOWN_GRACE))
+            {
                 break;
             }
             let awaits_idle = self.worker.options.until_idle && !self.leaving && !self.is_incomplete;
@@ -138,7 +152,10 @@ impl Supervisor {
             let heads = graph.shards.iter().map(|shard| shard.members[0]);
             let unable = heads.filter(is_invalid).map(|head| graph.path(head).to_owned()).collect();
             let last_errors = self.worker.troubles(graph);
-            flows.insert(name.clone(), FlowReport { sequence: graph.sequence, unable, last_errors, ..FlowReport::default() });
+            flows.insert(
+                name.clone(),
+                FlowReport { sequence: graph.sequence, unable, last_errors, ..FlowReport::default() },
+            );
         }
         for (key, running) in &self.lanes {
             let report = flows.entry(key.flow.clone()).or_default();
@@ -148,7 +165,12 @@ impl Supervisor {
                 report.sequence = report.sequence.min(running.lane.graph.sequence);
             }
         }
-        Member { id: self.worker.options.id.clone(), labels: self.worker.options.labels.clone(), leaving: self.leaving, flows }
+        Member {
+            id: self.worker.options.id.clone(),
+            labels: self.worker.options.labels.clone(),
+            leaving: self.leaving,
+            flows,
+        }
     }
 
     fn wanted(&mut self, graphs: &Graphs, me: &Member) -> BTreeMap<LaneKey, Wanted> {
@@ -166,11 +188,18 @@ impl Supervisor {
                 if !shard.members.iter().any(|&node| graph.running[node]) || !placement::has_labels(me, labels) {
                     continue;
                 }
-                let ranked = if shard.spread == Spread::Everywhere { vec![me.id.as_str()] } else { placement::ranked(&members, name, head, labels) };
+                let ranked = if shard.spread == Spread::Everywhere {
+                    vec![me.id.as_str()]
+                } else {
+                    placement::ranked(&members, name, head, labels)
+                };
                 let slots = if shard.spread == Spread::Partitioned { self.worker.backend.partitions() } else { 1 };
                 for (slot, _) in (0..slots).zip(ranked.iter().cycle()).filter(|(_, owner)| **owner == me.id) {
                     let key = LaneKey { flow: name.clone(), head: head.to_owned(), slot };
-                    wanted.insert(key, Wanted { graph: graph.clone(), shard: index, fingerprint: self.loaded[name].1[index] });
+                    wanted.insert(
+                        key,
+                        Wanted { graph: graph.clone(), shard: index, fingerprint: self.loaded[name].1[index] },
+                    );
                 }
             }
         }
@@ -242,7 +271,10 @@ impl Supervisor {
         // Where no other process shares the work, a lease cannot be lost, however long this one is suspended.
         let lease_ends = (is_leased && self.worker.is_shared()).then_some(lease_ends);
         let lane = Lane::new(self.worker.clone(), wanted.graph, wanted.shard, key.slot, lease_ends);
-        self.lanes.insert(key.clone(), Running { lane: lane.clone(), fingerprint: wanted.fingerprint, is_leased, started: Instant::now() });
+        self.lanes.insert(
+            key.clone(),
+            Running { lane: lane.clone(), fingerprint: wanted.fingerprint, is_leased, started: Instant::now() },
+        );
         let running = std::panic::AssertUnwindSafe(lane.run()).catch_unwind();
         self.tasks.spawn(async move { (key, running.await.unwrap_or_else(|_| bail!("the shard panicked"))) });
     }

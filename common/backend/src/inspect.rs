@@ -122,11 +122,20 @@ async fn extract_at(
             Fate::MoveTo(destination) => {
                 // Another lap: it may now meet a processor for the second time, and that is not a replay.
                 let moved = taken.map_headers(|header| Header { laps: header.laps + 1, attempts: 0, ..header });
-                commit.outgoing.push(Outgoing::queued(QueueId::new(flow, &destination, 0), encode(backend, moved).await?));
+                commit
+                    .outgoing
+                    .push(Outgoing::queued(QueueId::new(flow, &destination, 0), encode(backend, moved).await?));
                 (EventType::Routed, format!("moved to `{destination}` by an operator"))
             }
         };
-        let event = Event { time_ms: now_ms(), r#type: kind.into(), component: connection.to_string(), ids, details, ..Event::default() };
+        let event = Event {
+            time_ms: now_ms(),
+            r#type: kind.into(),
+            component: connection.to_string(),
+            ids,
+            details,
+            ..Event::default()
+        };
         commit.events.push(event.encode_to_vec().into());
     }
     let rest: Vec<u32> = (0..batch.len() as u32).filter(|&row| stays[row as usize]).collect();

@@ -102,6 +102,11 @@ impl Contents {
         builder.finish()
     }
 
+    /// The blobs that it may refer to, perhaps more than once.
+    pub fn blobs(&self) -> impl Iterator<Item = Id> {
+        self.sources.iter().filter_map(|source| if let Source::Blob { id, .. } = source { Some(*id) } else { None })
+    }
+
     /// The bytes that are not in the Store.
     pub fn unstored_bytes(&self) -> u64 {
         let unstored = |piece: &&Piece| matches!(self.sources[piece.source as usize], Source::Memory(_));

@@ -22,7 +22,6 @@ fn damaged(what: &str) -> io::Error {
 pub fn encode(batch: &Batch) -> (Bytes, Vec<Id>) {
     let headers = batch.headers();
     let contents = batch.contents().detached();
-    let blob_id = |source: &Source| if let Source::Blob { id, .. } = source { Some(*id) } else { None };
     let message = stored::Batch {
         rows: batch.len() as u32,
         ids: Some(encode_ids(headers.iter().map(|header| header.id))),
@@ -32,7 +31,7 @@ pub fn encode(batch: &Batch) -> (Bytes, Vec<Id>) {
         attributes: batch.columns().filter_map(|(name, column)| encode_attribute(name, column, batch.len())).collect(),
         contents: Some(encode_contents(&contents)),
     };
-    (message.encode_to_vec().into(), contents.sources.iter().filter_map(blob_id).collect())
+    (message.encode_to_vec().into(), contents.blobs().collect())
 }
 
 pub fn decode(bytes: Bytes) -> io::Result<Batch> {

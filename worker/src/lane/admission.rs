@@ -45,7 +45,9 @@ impl Job {
     /// What to commit with the work up to `position`, when more is to come.
     pub fn progress(&mut self, position: usize) -> Unit {
         let mut unit = std::mem::take(&mut self.first);
-        unit.commit.marks.extend(self.mark.map(|(message, mark)| (message, Mark { position: position as u64, ..mark })));
+        unit.commit
+            .marks
+            .extend(self.mark.map(|(message, mark)| (message, Mark { position: position as u64, ..mark })));
         unit
     }
 
@@ -87,12 +89,15 @@ impl Driver {
     }
 
     async fn decode(&self, connection: usize, deliveries: Vec<Delivery>) -> Result<(Batch, Vec<Receipt>)> {
-        let (messages, receipts): (Vec<_>, _) = deliveries.into_iter().map(|delivery| (delivery.message, delivery.receipt)).unzip();
+        let (messages, receipts): (Vec<_>, _) =
+            deliveries.into_iter().map(|delivery| (delivery.message, delivery.receipt)).unzip();
         let is_small = messages.iter().map(|message| message.weight()).sum::<usize>() < 32 << 10;
-        let blobs = self.lane.new_blobs.clone();
+        let blobs = self.lane.blobs.clone();
         let decode = move || messages.iter().map(|message| message.decode(&*blobs)).collect::<Result<Vec<_>, _>>();
         let batches = if is_small { decode() } else { spawn_blocking(decode).await? };
-        let batches = batches.with_context(|| format!("cannot read a message in `{}`", self.lane.graph.flow.connections[connection].name))?;
+        let batches = batches.with_context(|| {
+            format!("cannot read a message in `{}`", self.lane.graph.flow.connections[connection].name)
+        })?;
         Ok((Batch::concat(&batches), receipts))
     }
 
@@ -101,7 +106,8 @@ impl Driver {
         let (lane, backend) = (self.lane.clone(), self.lane.worker.backend.clone());
         let node = lane.graph.flow.connections[connection].to;
         let expands = matches!(lane.graph.behaviour(node), Some(Behaviour::Expander(_)));
-        let (id, redelivered, inherited) = (deliveries[0].message.id(), deliveries[0].redelivered, deliveries[0].message.0.crashes);
+        let (id, redelivered, inherited) =
+            (deliveries[0].message.id(), deliveries[0].redelivered, deliveries[0].message.0.crashes);
         let is_misplaced = self.is_misplaced(connection, &deliveries[0]);
         *lane.in_flight.lock().entry(connection).or_default() += 1;
         let mut last = Unit { guards: vec![Box::new(InFlight(lane.clone(), connection))], ..Unit::default() };
@@ -109,24 +115,35 @@ impl Driver {
         let configuration = if expands { lane.graph.flow.nodes[node].fingerprint.salt() } else { 0 };
         // Without Redis the mark is unknown, and starting over only repeats work.
         let known = if redelivered { backend.mark(id).await.unwrap_or_default() } else { None };
-        let mark = known.filter(|mark| mark.configuration == configuration).unwrap_or(Mark { configuration, position: 0 });
-        let (crashes, guards) = if redelivered || inherited > 0 { self.start_attempt(id.derive(mark.position), inherited).await } else { (0, Vec::new()) };
+        let mark =
+            known.filter(|mark| mark.configuration == configuration).unwrap_or(Mark { configuration, position: 0 });
+        let (crashes, guards) = if redelivered || inherited > 0 {
+            self.start_attempt(id.derive(mark.position), inherited).await
+        } else {
+            (0, Vec::new())
+        };
         let mark = (deliveries.len() == 1).then_some((id, mark));
         let batch;
         (batch, last.commit.receipts) = self.decode(connection, deliveries).await?;
         let first = Unit { guards, ..Unit::default() };
-        let mut job = Job { connection: Some(connection), batch, mark, last, first, is_suspect: crashes >= CRASHES_TO_ISOLATE };
+        let mut job =
+            Job { connection: Some(connection), batch, mark, last, first, is_suspect: crashes >= CRASHES_TO_ISOLATE };
 
         let is_half_expanded = expands && job.position() > 0;
         let divides_at = if is_half_expanded { CRASHES_TO_QUARANTINE } else { CRASHES_TO_DIVIDE };
         let remaining = job.batch.slice(if expands { 0 } else { job.position().min(job.batch.len()) }..job.batch.len());
         let mut pass = Pass::new(&lane);
-        let fresh = if is_half_expanded { remaining.clone() } else { pass.without_expired(connection, remaining.clone()) };
+        let fresh =
+            if is_half_expanded { remaining.clone() } else { pass.without_expired(connection, remaining.clone()) };
         if fresh.is_empty() {
         } else if crashes >= divides_at && fresh.len() > 1 || crashes >= CRASHES_TO_QUARANTINE {
             narrow_down(&lane, &mut pass, connection, fresh, crashes);
         } else if is_misplaced && !is_half_expanded {
-            pass.unit.parcels.extend(parcel::address(&lane.graph, connection, fresh).into_iter().map(|(address, batch)| Parcel::new(address, batch)));
+            pass.unit.parcels.extend(
+                parcel::address(&lane.graph, connection, fresh)
+                    .into_iter()
+                    .map(|(address, batch)| Parcel::new(address, batch)),
+            );
         } else if fresh.len() < remaining.len() {
             pass.unit.parcels.push(Parcel::new(pass.own_address(connection).first(), fresh));
         } else {
@@ -151,7 +168,8 @@ impl Driver {
             () = self.lane.stopping.cancelled() => return (0, Vec::new()),
         };
         let crashes = inherited + backend.attempt(key, true).await.unwrap_or(0);
-        let mut guards: Vec<Box<dyn Any + Send>> = vec![Box::new(Attempt(backend, key, tokio::runtime::Handle::current()))];
+        let mut guards: Vec<Box<dyn Any + Send>> =
+            vec![Box::new(Attempt(backend, key, tokio::runtime::Handle::current()))];
         if crashes >= CRASHES_TO_ISOLATE {
             guards.push(Box::new(turn));
             self.settle().await;
@@ -164,7 +182,8 @@ fn narrow_down(lane: &Lane, pass: &mut Pass<'_>, connection: usize, batch: Batch
     if batch.len() > 1 {
         let size = batch.len().div_ceil(PARTS);
         for start in (0..batch.len()).step_by(size) {
-            let parcel = Parcel::new(pass.own_address(connection).first(), batch.slice(start..batch.len().min(start + size)));
+            let parcel =
+                Parcel::new(pass.own_address(connection).first(), batch.slice(start..batch.len().min(start + size)));
             pass.unit.parcels.push(Parcel { is_sized: true, crashes: CRASHES_TO_DIVIDE - 1, ..parcel });
         }
         return;
@@ -180,7 +199,11 @@ fn narrow_down(lane: &Lane, pass: &mut Pass<'_>, connection: usize, batch: Batch
         None => {
             let mut batch = batch;
             batch.set("error.message", flumen_model::Column::constant(&reason));
-            pass.quarantine(events::event(EventType::Quarantined, lane.graph.path(node), &batch), Some(connection), batch);
+            pass.quarantine(
+                events::event(EventType::Quarantined, lane.graph.path(node), &batch),
+                Some(connection),
+                batch,
+            );
         }
     }
 }

@@ -69,7 +69,11 @@ impl Driver {
             let (settled, is_settled) = oneshot::channel::<()>();
             let last = Unit { fired_ms: Some(fired_ms), guards: vec![Box::new(settled)], ..Unit::default() };
             let batch = super::source::with_core_attributes(trigger.finish());
-            self.call(call, Job { connection: None, batch, mark: None, last, first: Unit::default(), is_suspect: false }).await?;
+            self.call(
+                call,
+                Job { connection: None, batch, mark: None, last, first: Unit::default(), is_suspect: false },
+            )
+            .await?;
             let _ = is_settled.await;
             clock.end(&lane);
         }
@@ -93,7 +97,10 @@ impl Driver {
             let mut running = Vec::new();
             let mut end = start;
             while end < rows && end - start < limit && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-                let Some(permit) = lane.stopping.run_until_cancelled(self.calls.permits.clone().acquire_owned()).await else { break };
+                let Some(permit) = lane.stopping.run_until_cancelled(self.calls.permits.clone().acquire_owned()).await
+                else {
+                    break;
+                };
                 if end > start && lane.yields_until.lock().is_some() {
                     break;
                 }
@@ -102,11 +109,13 @@ impl Driver {
                 let turn = keys.as_ref().map(|keys| self.calls.take_turn(keys.get(end).unwrap_or_default()));
                 let calling = run_call(lane.clone(), call.clone(), job.batch.slice(end..next), turn);
                 let permit = permit?;
-                running.push((end - start, AbortOnDropHandle::new(tokio::spawn(calling.inspect(move |_| drop(permit))))));
+                running
+                    .push((end - start, AbortOnDropHandle::new(tokio::spawn(calling.inspect(move |_| drop(permit))))));
                 end = next;
             }
             let was_slow = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-            let spreads = was_slow && rows - end > end - start && keys.is_none() && self.is_spread() && !lane.is_stopping();
+            let spreads =
+                was_slow && rows - end > end - start && keys.is_none() && self.is_spread() && !lane.is_stopping();
             let ending = match job.connection {
                 _ if end == rows => job.end(),
                 Some(connection) if spreads => spread(&lane, connection, &mut job, end, end - start),
@@ -134,7 +143,13 @@ impl Driver {
             && graph.incoming[self.lane.head].iter().all(is_plain)
     }
 
-    async fn push_calls(&self, ending: Unit, batch: Batch, connection: Option<usize>, running: Vec<(usize, AbortOnDropHandle<Called>)>) -> Result<()> {
+    async fn push_calls(
+        &self,
+        ending: Unit,
+        batch: Batch,
+        connection: Option<usize>,
+        running: Vec<(usize, AbortOnDropHandle<Called>)>,
+    ) -> Result<()> {
         let (head, lane) = (self.lane.head, self.lane.clone());
         let (send_calls, calls) = oneshot::channel::<Vec<(usize, Called)>>();
         let passing = self.pass(move |pass| {
@@ -183,14 +198,20 @@ fn spread(lane: &Lane, connection: usize, job: &mut Job, start: usize, rows_per_
     let mut unit = job.end();
     unit.commit.counters.values_mut().for_each(|count| *count -= (rows - start) as u64);
     for first in (start..rows).step_by(size) {
-        let parcel = Parcel::new(Pass::new(lane).own_address(connection), job.batch.slice(first..rows.min(first + size)));
+        let parcel =
+            Parcel::new(Pass::new(lane).own_address(connection), job.batch.slice(first..rows.min(first + size)));
         unit.parcels.push(Parcel { is_sized: true, ..parcel });
     }
     unit
 }
 
 /// Where order matters, a call that yields is tried again in place, and those behind it wait.
-async fn run_call(lane: Arc<Lane>, call: Arc<dyn Call>, batch: Batch, turn: Option<(Option<Turn>, oneshot::Sender<bool>)>) -> Called {
+async fn run_call(
+    lane: Arc<Lane>,
+    call: Arc<dyn Call>,
+    batch: Batch,
+    turn: Option<(Option<Turn>, oneshot::Sender<bool>)>,
+) -> Called {
     let cx = &lane.contexts[&lane.head];
     let (earlier, done) = turn.unzip();
     let mut called = Called { outputs: Vec::new(), claims: Vec::new(), state: None };
@@ -204,7 +225,11 @@ async fn run_call(lane: Arc<Lane>, call: Arc<dyn Call>, batch: Batch, turn: Opti
     while !rows.is_empty() {
         let input = batch.select(&rows);
         is_done &= may_call;
-        let (outputs, claims) = if may_call { invoke::call(&*call, &input, cx).await } else { (invoke::fail_all(&input, &Error::Stopped, cx), Vec::new()) };
+        let (outputs, claims) = if may_call {
+            invoke::call(&*call, &input, cx).await
+        } else {
+            (invoke::fail_all(&input, &Error::Stopped, cx), Vec::new())
+        };
         called.claims.extend(claims);
         let mut again = Vec::new();
         for mut output in outputs {

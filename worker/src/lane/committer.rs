@@ -58,7 +58,16 @@ pub async fn run(lane: Arc<Lane>, units: mpsc::Receiver<Work>) -> Result<()> {
         result
     };
     let holdings = Holdings::new(&lane);
-    let committer = Committer { lane, units, next: None, holdings, pending: Unit::default(), pending_since: None, pending_bytes: 0, settling };
+    let committer = Committer {
+        lane,
+        units,
+        next: None,
+        holdings,
+        pending: Unit::default(),
+        pending_since: None,
+        pending_bytes: 0,
+        settling,
+    };
     let (committed, settled) = tokio::join!(committer.run().inspect(|_| stopping.cancel()), settled);
     committed.and(settled)
 }
@@ -143,7 +152,8 @@ impl Committer {
     }
 
     fn is_time_to_commit(&self) -> bool {
-        let starves = self.lane.worker.is_shared() && self.pending.commit.receipts.len() >= usize::from(self.lane.prefetch()) * 3 / 4;
+        let starves = self.lane.worker.is_shared()
+            && self.pending.commit.receipts.len() >= usize::from(self.lane.prefetch()) * 3 / 4;
         // Parking is cheap next to the work that it commits.
         self.holdings.loose_rows <= self.holdings.gathered_rows / 2
             || starves
@@ -152,14 +162,22 @@ impl Committer {
     }
 
     /// Works on the holdings and the pending unit on a thread that may block.
-    async fn off_thread(&mut self, work: impl FnOnce(&Lane, &mut Holdings, &mut Unit) -> Result<()> + Send + 'static) -> Result<()> {
-        let (lane, mut holdings, mut unit) = (self.lane.clone(), std::mem::take(&mut self.holdings), std::mem::take(&mut self.pending));
-        (self.holdings, self.pending) = spawn_blocking(move || work(&lane, &mut holdings, &mut unit).map(|()| (holdings, unit))).await??;
+    async fn off_thread(
+        &mut self,
+        work: impl FnOnce(&Lane, &mut Holdings, &mut Unit) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (lane, mut holdings, mut unit) =
+            (self.lane.clone(), std::mem::take(&mut self.holdings), std::mem::take(&mut self.pending));
+        (self.holdings, self.pending) =
+            spawn_blocking(move || work(&lane, &mut holdings, &mut unit).map(|()| (holdings, unit))).await??;
         Ok(())
     }
 
     async fn gather(&mut self, drain: bool) -> Result<()> {
-        if drain || !self.pending.arrivals.is_empty() || self.holdings.next_timer().is_some_and(|timer| timer <= Instant::now()) {
+        if drain
+            || !self.pending.arrivals.is_empty()
+            || self.holdings.next_timer().is_some_and(|timer| timer <= Instant::now())
+        {
             self.off_thread(move |lane, holdings, unit| holdings.gather(lane, unit, drain)).await?;
         }
         Ok(())
@@ -168,7 +186,7 @@ impl Committer {
     async fn commit(&mut self) -> Result<()> {
         let lane = self.lane.clone();
         let encode = |lane: &Lane, holdings: &mut Holdings, unit: &mut Unit| {
-            unit.commit.outgoing.extend(parcel::encode(std::mem::take(&mut unit.parcels), &*lane.new_blobs)?);
+            unit.commit.outgoing.extend(parcel::encode(std::mem::take(&mut unit.parcels), &*lane.blobs)?);
             holdings.shelve(lane, unit)
         };
         if self.pending_bytes < SMALL_BYTES && !self.holdings.has_gatherers() {
@@ -178,11 +196,18 @@ impl Committer {
         }
         let Unit { commit, staged, state, fired_ms, let_go, guards, .. } = std::mem::take(&mut self.pending);
         (self.pending_since, self.pending_bytes) = (None, 0);
-        let mut commit = Commit { flow: lane.graph.flow.name.clone(), urgent: !let_go.is_empty() || lane.is_stopping(), ..commit };
+        let mut commit =
+            Commit { flow: lane.graph.flow.name.clone(), urgent: !let_go.is_empty() || lane.is_stopping(), ..commit };
         {
             let mut saved = lane.saved_state.lock();
-            if state.as_ref().is_some_and(|state| *state != saved.values) || fired_ms.is_some_and(|time| time != saved.fired_ms) {
-                *saved = ProcessorState { values: state.unwrap_or_else(|| saved.values.clone()), fired_ms: fired_ms.unwrap_or(saved.fired_ms), ..*saved };
+            if state.as_ref().is_some_and(|state| *state != saved.values)
+                || fired_ms.is_some_and(|time| time != saved.fired_ms)
+            {
+                *saved = ProcessorState {
+                    values: state.unwrap_or_else(|| saved.values.clone()),
+                    fired_ms: fired_ms.unwrap_or(saved.fired_ms),
+                    ..*saved
+                };
                 commit.states.insert(lane.state_path(), saved.clone());
             }
         }

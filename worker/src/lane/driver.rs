@@ -38,9 +38,20 @@ pub struct Driver {
 impl Driver {
     pub fn new(lane: Arc<Lane>, units: mpsc::Sender<Work>) -> Self {
         let is_on_threads = |&&node: &&usize| !matches!(lane.graph.behaviour(node), Some(Behaviour::Call(_)));
-        let configured = lane.members().iter().filter(is_on_threads).filter_map(|&node| lane.graph.settings(node)?.concurrency).min();
+        let configured = lane
+            .members()
+            .iter()
+            .filter(is_on_threads)
+            .filter_map(|&node| lane.graph.settings(node)?.concurrency)
+            .min();
         let width = if lane.is_stateful() { 1 } else { configured.unwrap_or(lane.worker.cores).max(1) };
-        Self { width: Arc::new(Semaphore::new(width)), calls: Calls::new(&lane), ticket: Some(lane.ticket()), lane, units }
+        Self {
+            width: Arc::new(Semaphore::new(width)),
+            calls: Calls::new(&lane),
+            ticket: Some(lane.ticket()),
+            lane,
+            units,
+        }
     }
 
     pub async fn run(mut self, inbox: &mut Inbox) -> Result<()> {
@@ -76,7 +87,8 @@ impl Driver {
                 }
                 Arrived::Message(connection, delivery) => {
                     let mut deliveries = vec![*delivery];
-                    held_over = self.add_ready(inbox, connection, &mut deliveries)?.map(|delivery| (connection, delivery));
+                    held_over =
+                        self.add_ready(inbox, connection, &mut deliveries)?.map(|delivery| (connection, delivery));
                     if let Some(job) = self.admit(connection, deliveries).await? {
                         self.work_on(connection, job).await?;
                     }
@@ -93,7 +105,12 @@ impl Driver {
     }
 
     /// Adds small messages that are already there, as many as make one unit. Gives the one that did not fit.
-    fn add_ready(&self, inbox: &mut Inbox, connection: usize, deliveries: &mut Vec<Delivery>) -> Result<Option<Delivery>> {
+    fn add_ready(
+        &self,
+        inbox: &mut Inbox,
+        connection: usize,
+        deliveries: &mut Vec<Delivery>,
+    ) -> Result<Option<Delivery>> {
         let most_rows = match self.lane.graph.behaviour(self.lane.graph.flow.connections[connection].to) {
             Some(Behaviour::Expander(_)) => 0,
             Some(Behaviour::Call(call)) => call.rows_per_call(),
@@ -212,7 +229,7 @@ impl Driver {
             lane.stopping.run_until_cancelled(self.wait_for_room(lane.head)).await;
             if lane.is_stopping() && !lane.finishes_input.load(Relaxed) {
                 // The message goes back when the lane has settled, and its mark says where to go on.
-                return Ok(());
+                return self.push_ready(Unit { guards: vec![Box::new(job)], ..Unit::default() }).await;
             }
             self.push_pass(job.progress(position), leave(job.batch.clone(), outputs)).await?;
         }
@@ -228,7 +245,11 @@ impl Driver {
     }
 
     /// Starts a pass on a thread. `ending` is committed with it.
-    async fn push_pass(&self, ending: Unit, begin: impl FnOnce(&mut Pass<'_>) -> Result<()> + Send + 'static) -> Result<()> {
+    async fn push_pass(
+        &self,
+        ending: Unit,
+        begin: impl FnOnce(&mut Pass<'_>) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
         let pass = self.pass(begin).await?;
         self.push(ending, pass).await
     }

@@ -85,14 +85,18 @@ impl Gate {
 
     /// How many more FlowFiles fit in the connections of one relationship of a processor, or of all.
     pub fn room(&self, node: usize, relationship: Option<Relationship>) -> u64 {
-        let carries = |&&index: &&usize| relationship.is_none_or(|wanted| self.graph.flow.connections[index].via.contains(&wanted));
+        let carries = |&&index: &&usize| {
+            relationship.is_none_or(|wanted| self.graph.flow.connections[index].via.contains(&wanted))
+        };
         self.graph.outgoing[node].iter().filter(carries).map(|&index| self.room_in(index)).min().unwrap_or(u64::MAX)
     }
 
     /// The most FlowFiles to work on at once, so that no connection goes far past its limit.
     pub fn smallest_limit(&self) -> usize {
         let outgoing = self.graph.shards[self.shard].members.iter().flat_map(|&node| &self.graph.outgoing[node]);
-        let limiting = outgoing.filter(|&&index| !self.graph.is_direct(index) && self.graph.links[index].in_loop.is_none());
-        limiting.map(|&index| self.graph.flow.connections[index].back_pressure.count).min().unwrap_or(u64::MAX).max(1) as usize
+        let limiting =
+            outgoing.filter(|&&index| !self.graph.is_direct(index) && self.graph.links[index].in_loop.is_none());
+        limiting.map(|&index| self.graph.flow.connections[index].back_pressure.count).min().unwrap_or(u64::MAX).max(1)
+            as usize
     }
 }

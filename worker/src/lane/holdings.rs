@@ -100,7 +100,8 @@ impl Holdings {
             let node = lane.members()[place];
             let Some(Behaviour::Gatherer(gatherer)) = lane.graph.behaviour(node) else { continue };
             self.admit(lane, unit, now);
-            while let bins = self.groups.get_mut(&place).map(|groups| groups.take_due(now, drain, &lane.contexts[&node]))
+            while let bins =
+                self.groups.get_mut(&place).map(|groups| groups.take_due(now, drain, &lane.contexts[&node]))
                 && let Some(bins) = bins.filter(|bins| !bins.is_empty())
             {
                 unit.absorb(self.gather_bins(lane, node, &**gatherer, bins)?);
@@ -112,7 +113,13 @@ impl Holdings {
         Ok(())
     }
 
-    fn gather_bins(&mut self, lane: &Lane, node: usize, gatherer: &dyn Gatherer, bins: Vec<Bin<Whereabouts>>) -> Result<Unit> {
+    fn gather_bins(
+        &mut self,
+        lane: &Lane,
+        node: usize,
+        gatherer: &dyn Gatherer,
+        bins: Vec<Bin<Whereabouts>>,
+    ) -> Result<Unit> {
         let mut by_connection: BTreeMap<usize, (Vec<Batch>, usize, Vec<(usize, Vec<Output>)>)> = BTreeMap::new();
         for bin in bins {
             for part in &bin {
@@ -150,7 +157,13 @@ impl Holdings {
             return Ok(());
         }
         let Self { groups, shelves, next_shelf, .. } = self;
-        let mut stock = Stock { lane, inline_bytes: shelves.values().map(|shelf| shelf.inline_bytes).sum(), shelves, next_shelf, outgoing: &mut unit.commit.outgoing };
+        let mut stock = Stock {
+            lane,
+            inline_bytes: shelves.values().map(|shelf| shelf.inline_bytes).sum(),
+            shelves,
+            next_shelf,
+            outgoing: &mut unit.commit.outgoing,
+        };
         let mut loads: HashMap<usize, (Vec<&mut Part<Whereabouts>>, usize)> = HashMap::new();
         for parts in groups.values_mut().flat_map(Groups::parts_mut) {
             let is_loose = |part: &Part<Whereabouts>| part.tag.shelf.is_none_or(|shelf| touched.contains(&shelf));
@@ -177,10 +190,17 @@ impl Holdings {
 /// Makes one part of each run of small parts that will be shelved together anyway.
 fn join_neighbours(parts: &mut Vec<Part<Whereabouts>>, is_loose: impl Fn(&Part<Whereabouts>) -> bool) {
     const SMALL_ROWS: usize = 64;
-    let is_small = |part: &Part<Whereabouts>| is_loose(part) && part.batch.len() < SMALL_ROWS && part.batch.weight() < SMALL_SHELF_BYTES;
-    let belong_together = |a: &Part<Whereabouts>, b: &Part<Whereabouts>| is_small(a) && is_small(b) && a.tag.connection == b.tag.connection;
+    let is_small = |part: &Part<Whereabouts>| {
+        is_loose(part) && part.batch.len() < SMALL_ROWS && part.batch.weight() < SMALL_SHELF_BYTES
+    };
+    let belong_together = |a: &Part<Whereabouts>, b: &Part<Whereabouts>| {
+        is_small(a) && is_small(b) && a.tag.connection == b.tag.connection
+    };
     if parts.windows(2).any(|pair| belong_together(&pair[0], &pair[1])) {
-        let join = |run: &[Part<Whereabouts>]| Part { batch: Batch::concat(&Vec::from_iter(run.iter().map(|part| part.batch.clone()))), ..run[0].clone() };
+        let join = |run: &[Part<Whereabouts>]| Part {
+            batch: Batch::concat(&Vec::from_iter(run.iter().map(|part| part.batch.clone()))),
+            ..run[0].clone()
+        };
         *parts = parts.chunk_by(belong_together).flat_map(|run| run.chunks(SMALL_ROWS)).map(join).collect();
     }
 }
@@ -196,7 +216,7 @@ struct Stock<'a> {
 
 impl Stock<'_> {
     fn shelve(&mut self, parts: Vec<&mut Part<Whereabouts>>) -> Result<()> {
-        let blobs = &*self.lane.new_blobs;
+        let blobs = &*self.lane.blobs;
         let mut batch = Batch::concat(&Vec::from_iter(parts.iter().map(|part| part.batch.clone())));
         let unstored = batch.contents().unstored_bytes();
         if unstored > SMALL_SHELF_BYTES as u64 && self.inline_bytes + unstored > INLINE_BYTES {
@@ -216,7 +236,10 @@ impl Stock<'_> {
         }
         let inline_bytes = shelved.contents().unstored_bytes();
         self.inline_bytes += inline_bytes;
-        self.shelves.insert(*self.next_shelf, Shelf { receipt: None, inline_bytes, is_small: outgoing.message.weight() < SMALL_SHELF_BYTES });
+        self.shelves.insert(
+            *self.next_shelf,
+            Shelf { receipt: None, inline_bytes, is_small: outgoing.message.weight() < SMALL_SHELF_BYTES },
+        );
         self.outgoing.push(outgoing);
         Ok(())
     }

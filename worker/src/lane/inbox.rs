@@ -67,7 +67,12 @@ impl Inbox {
     async fn tend_taps(&mut self, open: &[(usize, u16)]) -> Result<bool> {
         for &(connection, slot) in open {
             if !self.taps.contains_key(&(connection, slot)) {
-                let subscription = self.lane.worker.backend.subscribe(&self.lane.queue(connection, slot), self.lane.prefetch()).await?;
+                let subscription = self
+                    .lane
+                    .worker
+                    .backend
+                    .subscribe(&self.lane.queue(connection, slot), self.lane.prefetch())
+                    .await?;
                 self.taps.insert((connection, slot), Tap { subscription, blocked_since: None });
             }
         }
@@ -75,7 +80,10 @@ impl Inbox {
         for (queue, tap) in &mut self.taps {
             tap.blocked_since = (!open.contains(queue)).then(|| tap.blocked_since.unwrap_or_else(Instant::now));
             let is_unused = || self.lane.in_flight.lock().get(&queue.0).is_none_or(|&count| count == 0);
-            overdue.extend((tap.blocked_since.is_some_and(|since| since.elapsed() > GIVE_BACK_AFTER) && is_unused()).then_some(*queue));
+            overdue.extend(
+                (tap.blocked_since.is_some_and(|since| since.elapsed() > GIVE_BACK_AFTER) && is_unused())
+                    .then_some(*queue),
+            );
         }
         for tap in overdue.iter().filter_map(|queue| self.taps.remove(queue)).collect::<Vec<_>>() {
             tap.subscription.close().await;
@@ -92,7 +100,8 @@ impl Inbox {
             let open = self.open_queues();
             let is_any_blocked = self.tend_taps(&open).await?;
             let taps = self.taps.iter_mut().filter(|(_, tap)| tap.blocked_since.is_none());
-            let mut deliveries: Vec<_> = taps.map(|(queue, tap)| tap.subscription.next().map(|delivery| (queue.0, delivery))).collect();
+            let mut deliveries: Vec<_> =
+                taps.map(|(queue, tap)| tap.subscription.next().map(|delivery| (queue.0, delivery))).collect();
             self.turn += 1;
             let turn = self.turn % deliveries.len().max(1);
             deliveries.rotate_left(turn);
@@ -121,10 +130,15 @@ impl Inbox {
         let (lane, Some((clock, allowance))) = (&self.lane, &mut self.window) else { return };
         let connections = &lane.graph.flow.connections;
         match arrived {
-            Arrived::Message(connection, delivery) if connections[*connection].to == lane.head => *allowance -= delivery.message.amount().count,
+            Arrived::Message(connection, delivery) if connections[*connection].to == lane.head => {
+                *allowance -= delivery.message.amount().count
+            }
             Arrived::Message(..) => {}
             Arrived::Firing(_) => {
-                *allowance = lane.graph.incoming[lane.head].iter().map(|&inlet| lane.view.connection(&connections[inlet].name).total().count).sum();
+                *allowance = lane.graph.incoming[lane.head]
+                    .iter()
+                    .map(|&inlet| lane.view.connection(&connections[inlet].name).total().count)
+                    .sum();
                 clock.end(lane);
             }
         }

@@ -27,6 +27,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use flumen_backend::{Commit, FlowView, QueueId, Standing};
+use flumen_model::Blobs;
 use flumen_processor::{Behaviour, Context};
 use flumen_storage::{FORMAT_VERSION, FlowReport, ProcessorState, Spread, check_version};
 use futures::FutureExt;
@@ -38,7 +39,6 @@ use tokio_util::sync::CancellationToken;
 use self::driver::Driver;
 use self::gate::Gate;
 use self::inbox::Inbox;
-use self::surroundings::NewBlobs;
 use self::unit::Ticket;
 use crate::Worker;
 use crate::graph::Graph;
@@ -56,7 +56,7 @@ pub struct Lane {
     /// The connections that it takes from.
     inlets: Vec<usize>,
     gate: Arc<Gate>,
-    new_blobs: Arc<NewBlobs>,
+    blobs: Arc<dyn Blobs>,
     stopping: CancellationToken,
     /// The head is about to change, so its progress marks will mean nothing: finish the input at hand.
     finishes_input: AtomicBool,
@@ -84,12 +84,18 @@ struct Rest {
 }
 
 impl Lane {
-    pub fn new(worker: Arc<Worker>, graph: Arc<Graph>, shard: usize, slot: u16, lease_ends: Option<Instant>) -> Arc<Self> {
+    pub fn new(
+        worker: Arc<Worker>,
+        graph: Arc<Graph>,
+        shard: usize,
+        slot: u16,
+        lease_ends: Option<Instant>,
+    ) -> Arc<Self> {
         let members = &graph.shards[shard].members;
         let view = worker.backend.view(&graph.flow.name);
         let gate = Arc::new(Gate::new(graph.clone(), view.clone(), shard, slot));
-        let (stopping, new_blobs) = (CancellationToken::new(), Arc::new(NewBlobs::new(worker.backend.blobs())));
-        let context = |&node: &usize| Some((node, surroundings::context(&worker, &graph, node, &gate, &new_blobs, &stopping)?));
+        let (stopping, blobs) = (CancellationToken::new(), worker.backend.blobs());
+        let context = |&node: &usize| Some((node, surroundings::context(&worker, &graph, node, &gate, &stopping)?));
         let running = members.iter().filter(|&&node| graph.running[node]);
         Arc::new(Self {
             head: members[0],
@@ -102,7 +108,7 @@ impl Lane {
             shard,
             slot,
             gate,
-            new_blobs,
+            blobs,
             stopping,
             finishes_input: false.into(),
             lease_ends: Mutex::new(lease_ends),
@@ -138,7 +144,9 @@ impl Lane {
     /// Asks the lane to finish what is under way. `next` is the flow as it will run afterwards.
     pub fn stop(&self, next: Option<&Graph>) {
         let head = &self.graph.flow.nodes[self.head];
-        let changes = |next: &Graph| next.flow.nodes.iter().any(|node| node.path == head.path && node.fingerprint != head.fingerprint);
+        let changes = |next: &Graph| {
+            next.flow.nodes.iter().any(|node| node.path == head.path && node.fingerprint != head.fingerprint)
+        };
         self.finishes_input.store(next.is_some_and(changes), Relaxed);
         self.stopping.cancel();
     }
@@ -281,7 +289,8 @@ impl Lane {
     fn fires(&self) -> bool {
         let takes_trigger = || {
             let descriptor = self.graph.settings(self.head).and_then(|settings| settings.descriptor);
-            self.graph.incoming[self.head].is_empty() && descriptor.is_some_and(|descriptor| descriptor.input == flumen_processor::Input::Allowed)
+            self.graph.incoming[self.head].is_empty()
+                && descriptor.is_some_and(|descriptor| descriptor.input == flumen_processor::Input::Allowed)
         };
         self.graph.running[self.head]
             && match self.graph.behaviour(self.head) {

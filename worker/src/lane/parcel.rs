@@ -44,7 +44,13 @@ impl Address {
     pub fn encode(&self, batch: &Batch, blobs: &dyn Blobs) -> io::Result<Outgoing> {
         let mut message = Message::encode(batch, blobs)?;
         message.0.partitioning = self.partitioning;
-        Ok(Outgoing { queue: self.queue.clone(), message, standing: self.standing, rank: self.rank.clone(), wake_ms: self.wake_ms })
+        Ok(Outgoing {
+            queue: self.queue.clone(),
+            message,
+            standing: self.standing,
+            rank: self.rank.clone(),
+            wake_ms: self.wake_ms,
+        })
     }
 }
 
@@ -82,13 +88,22 @@ pub fn address(graph: &Graph, index: usize, batch: Batch) -> Vec<(Address, Batch
         Some(key) => {
             let (keys, mut rows) = (key.of(&batch), vec![Vec::new(); link.slots.into()]);
             let keys = keys.values();
-            (0..batch.len()).for_each(|row| rows[usize::from(slot_of(keys.get(row).unwrap_or_default().as_bytes()))].push(row as u32));
-            (0..).zip(rows).filter(|(_, rows)| !rows.is_empty()).map(|(slot, rows)| (slot, batch.select(&rows))).collect()
+            (0..batch.len()).for_each(|row| {
+                rows[usize::from(slot_of(keys.get(row).unwrap_or_default().as_bytes()))].push(row as u32)
+            });
+            (0..)
+                .zip(rows)
+                .filter(|(_, rows)| !rows.is_empty())
+                .map(|(slot, rows)| (slot, batch.select(&rows)))
+                .collect()
         }
     };
     let mut addressed = Vec::new();
     for (slot, batch) in by_slot {
-        let address = Address { partitioning: link.partitioning, ..Address::new(QueueId::new(&graph.flow.name, &connection.name, slot)) };
+        let address = Address {
+            partitioning: link.partitioning,
+            ..Address::new(QueueId::new(&graph.flow.name, &connection.name, slot))
+        };
         let Some(ranks) = ranks(connection.prioritizer, &batch) else {
             addressed.push((address, batch));
             continue;
@@ -116,7 +131,9 @@ fn ranks(prioritizer: Prioritizer, batch: &Batch) -> Option<Column> {
             let priorities = batch.values("priority");
             let rank = |row| match priorities.get(row).map(|text| (text, text.trim().parse())) {
                 Some((_, Ok(number))) => format!("a{}", ordered(number)),
-                Some((text, Err(_))) => text.bytes().take(48).fold("b".to_owned(), |rank, byte| format!("{rank}{byte:02x}")),
+                Some((text, Err(_))) => {
+                    text.bytes().take(48).fold("b".to_owned(), |rank, byte| format!("{rank}{byte:02x}"))
+                }
                 None => "c".to_owned(),
             };
             (0..batch.len()).map(|row| Some(rank(row))).collect()

@@ -1,6 +1,6 @@
 //! Carries batches through a shard in memory, until every FlowFile is in a parcel, with a gatherer or terminated.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -60,7 +60,9 @@ impl<'a> Pass<'a> {
         let (lane, graph) = (self.lane, &self.lane.graph);
         let node = graph.flow.connections[connection].to;
         match graph.behaviour(node) {
-            None => batches.into_iter().for_each(|batch| self.fan_out(node, &graph.outgoing[node], batch, Duration::ZERO)),
+            None => {
+                batches.into_iter().for_each(|batch| self.fan_out(node, &graph.outgoing[node], batch, Duration::ZERO))
+            }
             Some(Behaviour::Transform(transform)) => {
                 let batch = Batch::concat(&batches);
                 let outputs = invoke::transform(&**transform, &batch, &lane.contexts[&node]);
@@ -96,18 +98,31 @@ impl<'a> Pass<'a> {
     /// Sends a processor's outputs on. A source has no input.
     pub fn leave(&mut self, node: usize, input: Option<Input<'_>>, mut outputs: Vec<Output>) {
         let lane = self.lane;
-        if let Some(reason) = outputs.iter().find(|output| output.failed).and_then(|output| output.batch.flowfile(0).attribute("error.message")) {
+        if let Some(reason) = outputs
+            .iter()
+            .find(|output| output.failed)
+            .and_then(|output| output.batch.flowfile(0).attribute("error.message"))
+        {
             lane.note_trouble(node, reason);
         }
+        let known: HashSet<Id> = input.iter().flat_map(|input| input.batch.contents().blobs()).collect();
+        let written =
+            outputs.iter().flat_map(|output| output.batch.contents().blobs()).filter(|blob| !known.contains(blob));
+        self.unit.commit.blobs.extend(written);
         if let Some(Input { batch, connection: Some(connection) }) = input {
             self.retry(node, batch, connection, &mut outputs);
         }
         let component = lane.graph.path(node);
         let mut taken = 0;
         for output in outputs {
-            let is_input = |input: Input<'_>| input.batch.headers()[output.rows[0] as usize].id == output.batch.headers()[0].id;
+            let is_input =
+                |input: Input<'_>| input.batch.headers()[output.rows[0] as usize].id == output.batch.headers()[0].id;
             let stays = matches!(output.way, Way::Deferred(_) | Way::Yielded(_));
-            taken += if !stays && input.is_some_and(|input| input.connection.is_some() && is_input(input)) { output.batch.len() } else { 0 };
+            taken += if !stays && input.is_some_and(|input| input.connection.is_some() && is_input(input)) {
+                output.batch.len()
+            } else {
+                0
+            };
             let event = || events::of_output(component, input.map(|input| input.batch), &output);
             let origin = input.and_then(|input| input.connection);
             match &output.way {
@@ -126,9 +141,13 @@ impl<'a> Pass<'a> {
                 Way::Parked { line, key } => {
                     self.record(&Event { details: format!("put on the line `{line}`"), ..event() });
                     let address = Address::new(QueueId::new(&lane.graph.flow.name, &line_connection(line), 0));
-                    self.unit.parcels.push(Parcel::new(Address { rank: Some(line_rank(key)), ..address }, output.batch));
+                    self.unit
+                        .parcels
+                        .push(Parcel::new(Address { rank: Some(line_rank(key)), ..address }, output.batch));
                 }
-                Way::Quarantined => self.quarantine(Event { r#type: EventType::Quarantined.into(), ..event() }, origin, output.batch),
+                Way::Quarantined => {
+                    self.quarantine(Event { r#type: EventType::Quarantined.into(), ..event() }, origin, output.batch)
+                }
             }
         }
         self.count(Counter::In { component: component.to_owned() }, taken);
@@ -154,7 +173,8 @@ impl<'a> Pass<'a> {
         let Some(address) = origin.map(|connection| self.own_address(connection)) else { return };
         let delay_ms = delay.as_millis() as i64;
         self.lane.rest.longest_deferral_ms.fetch_max(delay_ms, Relaxed);
-        let address = if delay.is_zero() { address.first() } else { address.waking(Standing::Deferred, self.now_ms + delay_ms) };
+        let address =
+            if delay.is_zero() { address.first() } else { address.waking(Standing::Deferred, self.now_ms + delay_ms) };
         self.unit.parcels.push(Parcel::new(address, batch));
     }
 
@@ -191,7 +211,8 @@ impl<'a> Pass<'a> {
         }
         for output in outputs.iter_mut() {
             // A FlowFile from a metro line exists nowhere else any more.
-            let is_adopted = output.lineage == Lineage::Same && input.headers()[output.rows[0] as usize].id != output.batch.headers()[0].id;
+            let is_adopted = output.lineage == Lineage::Same
+                && input.headers()[output.rows[0] as usize].id != output.batch.headers()[0].id;
             output.retain(|row| is_adopted || !is_retried[row as usize]);
         }
         outputs.retain(|output| !output.batch.is_empty());
@@ -199,14 +220,18 @@ impl<'a> Pass<'a> {
             let batch = input.select(&rows).map_headers(|header| Header { attempts: header.attempts + 1, ..header });
             let event = events::event(EventType::Routed, self.lane.graph.path(node), &batch);
             self.record(&Event { details: format!("to be retried after {delay:?}"), ..event });
-            let address = self.own_address(connection).waking(Standing::Delayed, self.now_ms + delay.as_millis() as i64);
+            let address =
+                self.own_address(connection).waking(Standing::Delayed, self.now_ms + delay.as_millis() as i64);
             self.unit.parcels.push(Parcel::new(address, batch));
         }
     }
 
     fn route(&mut self, node: usize, relationship: Relationship, mut event: Event, batch: Batch, delay: Duration) {
         let graph = &self.lane.graph;
-        let name = graph.settings(node).map(|settings| settings.outlets[relationship.index()].name.clone()).unwrap_or_default();
+        let name = graph
+            .settings(node)
+            .map(|settings| settings.outlets[relationship.index()].name.clone())
+            .unwrap_or_default();
         let carries = |&index: &usize| graph.flow.connections[index].via.contains(&relationship);
         let connections: Vec<usize> = graph.outgoing[node].iter().copied().filter(carries).collect();
         self.count(Counter::Out { component: event.component.clone(), relationship: name.clone() }, batch.len());
@@ -216,7 +241,14 @@ impl<'a> Pass<'a> {
         }
         if connections.is_empty() {
             let Event { time_ms, component, relationship, ids, .. } = event;
-            return self.record(&Event { time_ms, r#type: EventType::Dropped.into(), component, relationship, ids, ..Event::default() });
+            return self.record(&Event {
+                time_ms,
+                r#type: EventType::Dropped.into(),
+                component,
+                relationship,
+                ids,
+                ..Event::default()
+            });
         }
         let was_retried = batch.headers().iter().any(|header| header.attempts > 0);
         let batch = if was_retried { batch.map_headers(|header| Header { attempts: 0, ..header }) } else { batch };
@@ -249,9 +281,17 @@ impl<'a> Pass<'a> {
             return self.enter(connection, batch);
         }
         self.unit.staged.push(self.lane.gate.stage(connection, amount_of(&batch)));
-        let addressed = if link.is_cut { parcel::address(graph, connection, batch) } else { vec![(self.own_address(connection), batch)] };
+        let addressed = if link.is_cut {
+            parcel::address(graph, connection, batch)
+        } else {
+            vec![(self.own_address(connection), batch)]
+        };
         for (address, batch) in addressed {
-            let address = if delay.is_zero() { address } else { address.waking(Standing::Delayed, self.now_ms + delay.as_millis() as i64) };
+            let address = if delay.is_zero() {
+                address
+            } else {
+                address.waking(Standing::Delayed, self.now_ms + delay.as_millis() as i64)
+            };
             self.unit.parcels.push(Parcel::new(address, batch));
         }
     }
@@ -271,11 +311,14 @@ impl<'a> Pass<'a> {
 /// Joins the outputs of many small calls or bins that go the same way. `offset` is where each one's input starts.
 pub fn coalesce(results: Vec<(usize, Vec<Output>)>, input: &Batch) -> Vec<Output> {
     let mut joined: Vec<(Output, Vec<Batch>, bool)> = Vec::new();
-    for (offset, mut output) in results.into_iter().flat_map(|(offset, outputs)| outputs.into_iter().map(move |output| (offset, output))) {
+    for (offset, mut output) in
+        results.into_iter().flat_map(|(offset, outputs)| outputs.into_iter().map(move |output| (offset, output)))
+    {
         output.rows.iter_mut().for_each(|row| *row += offset as u32);
         let is_input = input.headers()[output.rows[0] as usize].id == output.batch.headers()[0].id;
         let is_alike = |(known, _, known_is_input): &&mut (Output, _, bool)| {
-            (&known.way, &known.lineage, known.failed, *known_is_input) == (&output.way, &output.lineage, output.failed, is_input)
+            (&known.way, &known.lineage, known.failed, *known_is_input)
+                == (&output.way, &output.lineage, output.failed, is_input)
         };
         // Looking back a little is enough, and stays quick when every output is unlike the others.
         match joined.iter_mut().rev().take(16).find(is_alike) {

@@ -59,7 +59,13 @@ impl Driver {
     }
 
     /// Polls until the feed has no more, and says whether it gave anything.
-    async fn fire(&mut self, feed: &mut dyn Feed, budget: &std::sync::Arc<Semaphore>, is_scheduled: bool, fired_ms: i64) -> Result<bool> {
+    async fn fire(
+        &mut self,
+        feed: &mut dyn Feed,
+        budget: &std::sync::Arc<Semaphore>,
+        is_scheduled: bool,
+        fired_ms: i64,
+    ) -> Result<bool> {
         let lane = self.lane.clone();
         let cx = &lane.contexts[&lane.head];
         let mut has_emitted = false;
@@ -86,10 +92,14 @@ impl Driver {
             has_emitted |= !outputs.is_empty();
             if !outputs.is_empty() || let_go.is_some() || has_changed || is_scheduled && !has_emitted {
                 let kilobytes = outputs.iter().map(|output| output.batch.weight() / 1024 + 4).sum::<usize>();
-                let share: OwnedSemaphorePermit = budget.clone().acquire_many_owned(kilobytes.min(UNSETTLED_KB as usize) as u32).await?;
+                let share: OwnedSemaphorePermit =
+                    budget.clone().acquire_many_owned(kilobytes.min(UNSETTLED_KB as usize) as u32).await?;
                 // A source is alone in its shard, so this pass only addresses parcels and never blocks.
                 let mut pass = Pass::new(&lane);
-                pass.count(Counter::Worker { id: lane.worker.options.id.clone() }, outputs.iter().map(|output| output.batch.len()).sum());
+                pass.count(
+                    Counter::Worker { id: lane.worker.options.id.clone() },
+                    outputs.iter().map(|output| output.batch.len()).sum(),
+                );
                 pass.leave(lane.head, None, outputs);
                 let mut unit = pass.finish()?;
                 if has_changed {

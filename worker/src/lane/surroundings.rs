@@ -1,15 +1,10 @@
 //! Gives a processor its [`Context`], on top of the backend.
 
-use std::collections::HashSet;
-use std::io::{self, Write};
-use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use flumen_backend::{Backend, QueueId, Receipt, line_connection};
-use flumen_model::{BlobWriter, Blobs, Id, now_ms};
+use flumen_model::{Id, now_ms};
 use flumen_processor::{Cache, CacheWrite, Cached, Context, Error, Lines, Parked, Surroundings, find_outlet};
 use flumen_storage::{CacheEntry, FORMAT_VERSION, check_version};
 use parking_lot::Mutex;
@@ -21,14 +16,20 @@ use crate::Worker;
 use crate::graph::Graph;
 
 /// `None` for a funnel or port.
-pub fn context(worker: &Worker, graph: &Graph, node: usize, gate: &Arc<Gate>, blobs: &Arc<NewBlobs>, stopping: &CancellationToken) -> Option<Context> {
+pub fn context(
+    worker: &Worker,
+    graph: &Graph,
+    node: usize,
+    gate: &Arc<Gate>,
+    stopping: &CancellationToken,
+) -> Option<Context> {
     let shared = Arc::new(Shared { backend: worker.backend.clone(), flow: graph.flow.name.clone() });
     let gate = gate.clone();
     Some(Context::new(Surroundings {
         flow: graph.flow.name.clone(),
         component: graph.path(node).to_owned(),
         failure: find_outlet(&graph.settings(node)?.outlets, "failure"),
-        blobs: blobs.clone(),
+        blobs: worker.backend.blobs(),
         cache: shared.clone(),
         lines: shared,
         state: Mutex::default(),
@@ -84,69 +85,14 @@ pub struct LineClaim {
 impl Lines for Shared {
     async fn take(&self, line: &str, key: &str) -> Result<Option<Parked>, Error> {
         let (queue, rank) = (QueueId::new(&self.flow, &line_connection(line), 0), line_rank(key));
-        let Some(delivery) = self.backend.take_ranked(&queue, &rank).await.map_err(unavailable)? else { return Ok(None) };
+        let Some(delivery) = self.backend.take_ranked(&queue, &rank).await.map_err(unavailable)? else {
+            return Ok(None);
+        };
         let blobs = self.backend.blobs();
         let decoding = tokio::task::spawn_blocking(move || delivery.message.decode(&*blobs));
         let batch = decoding.await.map_err(Error::unavailable)?.map_err(Error::unavailable)?;
         let address = Address { rank: Some(rank), ..Address::new(queue) };
         let rest = (batch.len() > 1).then(|| Parcel::new(address, batch.slice(1..batch.len())));
         Ok(Some(Parked { flowfile: batch.slice(0..1), claim: Box::new(LineClaim { receipt: delivery.receipt, rest }) }))
-    }
-}
-
-/// The Store's blobs, noting those that a lane writes, so that the ones that no message refers to can be deleted.
-pub struct NewBlobs {
-    blobs: Arc<dyn Blobs>,
-    written: Arc<Mutex<HashSet<Id>>>,
-}
-
-impl NewBlobs {
-    pub fn new(blobs: Arc<dyn Blobs>) -> Self {
-        Self { blobs, written: Arc::default() }
-    }
-
-    /// Those written since the last call. They may be given up with any commit after that of all work now under way.
-    pub fn take(&self) -> Vec<Id> {
-        self.written.lock().drain().collect()
-    }
-}
-
-impl Blobs for NewBlobs {
-    fn read(&self, id: Id, range: Range<u64>) -> io::Result<Bytes> {
-        self.blobs.read(id, range)
-    }
-
-    fn create(&self) -> io::Result<Box<dyn BlobWriter>> {
-        Ok(Box::new(NotingWriter(self.blobs.create()?, self.written.clone())))
-    }
-
-    fn adopt(&self, path: &Path) -> io::Result<(Id, u64)> {
-        self.blobs.adopt(path).inspect(|(id, _)| drop(self.written.lock().insert(*id)))
-    }
-
-    fn seek_cost_bytes(&self) -> u64 {
-        self.blobs.seek_cost_bytes()
-    }
-
-    fn window_bytes(&self) -> u64 {
-        self.blobs.window_bytes()
-    }
-}
-
-struct NotingWriter(Box<dyn BlobWriter>, Arc<Mutex<HashSet<Id>>>);
-
-impl Write for NotingWriter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
-}
-
-impl BlobWriter for NotingWriter {
-    fn finish(self: Box<Self>) -> io::Result<Id> {
-        self.0.finish().inspect(|id| drop(self.1.lock().insert(*id)))
     }
 }
