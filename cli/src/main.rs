@@ -1,3 +1,66 @@
 //! The `flumen` command.
 
-fn main() {}
+mod client;
+mod commands;
+mod exit;
+mod flow_file;
+mod output;
+mod report;
+mod serving;
+
+use std::io::IsTerminal;
+
+use clap::builder::FalseyValueParser;
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
+use tracing_subscriber::EnvFilter;
+
+use crate::commands::Command;
+use crate::exit::{Exit, Outcome, WrongUsage};
+use crate::output::Output;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A dataflow engine with NiFi's model.
+#[derive(Parser)]
+#[command(name = "flumen", version)]
+#[command(after_help = "Exit status: 0 done, 1 failed, 2 wrong usage or an invalid flow, 3 FlowFiles are left waiting.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON alone on standard output
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+    /// What to log on standard error, such as `debug` or `warn,flumen_worker=debug`
+    #[arg(long, global = true, value_name = "FILTER", default_value = "info,lapin=warn", display_order = 100)]
+    log: String,
+}
+
+/// Gives every option its `FLUMEN_` variable. Help never shows their values, which may be secret.
+fn with_variables(command: clap::Command) -> clap::Command {
+    let add_variable = |option: Arg| {
+        let Some(long) = option.get_long() else { return option };
+        let variable: &str = format!("FLUMEN_{}", long.to_uppercase().replace('-', "_")).leak();
+        let option = option.env(variable).hide_env_values(true);
+        if matches!(option.get_action(), ArgAction::SetTrue) { option.value_parser(FalseyValueParser::new()) } else { option }
+    };
+    command.mut_args(add_variable).mut_subcommands(with_variables)
+}
+
+fn run(cli: Cli) -> Outcome {
+    let filter = EnvFilter::try_new(&cli.log).map_err(|error| WrongUsage(format!("--log: {error}")))?;
+    let is_coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(is_coloured).with_target(false).init();
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(cli.command.run(Output { is_json: cli.json }));
+    // All that matters is durable by now, and dropping the runtime would wait for every blocking task.
+    std::mem::forget(runtime);
+    outcome
+}
+
+fn main() -> std::process::ExitCode {
+    let matches = with_variables(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    (run(cli).unwrap_or_else(Exit::reporting) as u8).into()
+}

@@ -1,0 +1,71 @@
+//! `coordinator` and `worker`: the processes of a cluster.
+
+use std::time::Duration;
+
+use clap::Args;
+use flumen_model::Id;
+use flumen_processors_all::registry;
+
+use crate::client::Server;
+use crate::exit::{Exit, Outcome};
+use crate::serving::{Listening, Services, Station, shutdown_on_signal};
+
+#[derive(Args)]
+pub struct Coordinator {
+    #[command(flatten)]
+    services: Services,
+    #[command(flatten)]
+    listening: Listening,
+}
+
+impl Coordinator {
+    pub async fn run(self) -> Outcome {
+        let shutdown = shutdown_on_signal()?;
+        let Some(backend) = self.services.connect(None, &shutdown).await? else { return Ok(Exit::Done) };
+        let coordinator = flumen_coordinator::Coordinator::new(backend.clone(), registry(), None, shutdown);
+        let served = async { coordinator.serve(self.listening.open().await?).await }.await;
+        backend.close().await;
+        served.map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct Worker {
+    #[command(flatten)]
+    services: Services,
+    #[command(flatten)]
+    server: Server,
+    #[command(flatten)]
+    station: Station,
+    /// How long content is kept after the last FlowFile that had it has gone
+    #[arg(long, value_name = "DURATION", default_value = "10 min", value_parser = duration)]
+    content_retention: Duration,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    flumen_processor::parse_duration(text).ok_or("write a duration such as `10 min`")
+}
+
+impl Worker {
+    pub async fn run(self) -> Outcome {
+        let (shutdown, coordinator) = (shutdown_on_signal()?, self.server.transport()?);
+        let Some(backend) = self.services.connect(Some(self.content_retention), &shutdown).await? else {
+            return Ok(Exit::Done);
+        };
+        // Leases are held by name, so no two processes may share one, not even in turn.
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "worker".to_owned());
+        let id = format!("{host}-{:08x}", Id::random().salt() as u32);
+        tracing::info!("working as {id}");
+        let options = flumen_worker::Options {
+            commands: Some(flumen_worker::commands::attach(coordinator, id.clone())),
+            id,
+            labels: self.station.labels.into_iter().collect(),
+            listen_address: self.station.listen_address,
+            only_flow: None,
+            until_idle: false,
+        };
+        let worked = flumen_worker::run(backend.clone(), registry(), options, shutdown).await;
+        backend.close().await;
+        worked.map(|()| Exit::Done)
+    }
+}

@@ -1,0 +1,86 @@
+//! The subcommands, a module for each job.
+
+mod catalogue;
+mod check;
+mod cluster;
+mod deploy;
+mod queue;
+mod revisions;
+mod run;
+mod states;
+mod status;
+
+use clap::Subcommand;
+use flumen_api::StateChange;
+
+use crate::exit::Outcome;
+use crate::output::Output;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a flow in this process, with no other services
+    Run(run::Run),
+    /// List all that is wrong with a flow
+    Check(check::Check),
+    /// Show a flow's shards, and why each cut is there
+    Plan(check::Plan),
+    /// Serve a cluster's control API
+    Coordinator(cluster::Coordinator),
+    /// Run a cluster's flows
+    Worker(cluster::Worker),
+    /// Make a flow file the flow's current revision
+    Deploy(deploy::Deploy),
+    /// Show what went where, and why nothing moves
+    Status(status::Status),
+    /// Start processors
+    Start(states::Target),
+    /// Stop processors; their input waits
+    Stop(states::Target),
+    /// Turn disabled processors into stopped ones
+    Enable(states::Target),
+    /// Stop processors, and keep them from starting with their group
+    Disable(states::Target),
+    /// Look at, drop, move or retry waiting FlowFiles
+    #[command(subcommand)]
+    Queue(queue::Queue),
+    /// Print a revision's flow file
+    Export(revisions::Export),
+    /// List a flow's revisions
+    History(revisions::History),
+    /// Compare two revisions, or one with a file
+    Diff(revisions::Diff),
+    /// Deploy an earlier revision again
+    Rollback(deploy::Rollback),
+    /// Stop a flow, and remove its queues and state
+    Delete(deploy::Delete),
+    /// List the types of processors and services, or describe one
+    Processors(catalogue::Processors),
+    /// Print the JSON Schema of the flow file, for editors
+    Schema,
+}
+
+impl Command {
+    pub async fn run(self, output: Output) -> Outcome {
+        match self {
+            Self::Run(command) => command.run(output).await,
+            Self::Check(command) => command.run(output),
+            Self::Plan(command) => command.run(output),
+            Self::Coordinator(command) => command.run().await,
+            Self::Worker(command) => command.run().await,
+            Self::Deploy(command) => command.run(output).await,
+            Self::Status(command) => command.run(output).await,
+            Self::Start(target) => target.change(StateChange::Start, output).await,
+            Self::Stop(target) => target.change(StateChange::Stop, output).await,
+            Self::Enable(target) => target.change(StateChange::Enable, output).await,
+            Self::Disable(target) => target.change(StateChange::Disable, output).await,
+            Self::Queue(command) => command.run(output).await,
+            Self::Export(command) => command.run(output).await,
+            Self::History(command) => command.run(output).await,
+            Self::Diff(command) => command.run(output).await,
+            Self::Rollback(command) => command.run(output).await,
+            Self::Delete(command) => command.run(output).await,
+            Self::Processors(command) => command.run(output),
+            Self::Schema => catalogue::print_schema(),
+        }
+    }
+}
