@@ -3,6 +3,7 @@
 //! A worker follows the flows' logs and runs a *lane* for each shard, or partition of a shard, that falls to it. It
 //! holds nothing that outlives it: whatever it has not committed is delivered again.
 
+pub mod commands;
 mod expiry;
 mod graph;
 mod idle;
