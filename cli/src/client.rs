@@ -66,7 +66,8 @@ impl ServerOrDirectory {
         };
         let has_data = directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
         ensure!(has_data, "there is no data directory at `{}`", directory.display());
-        let backend = Embedded::open(directory).context("cannot open --data-dir (use --server while `flumen run` is going)")?;
+        let backend =
+            Embedded::open(directory).context("cannot open --data-dir (use --server while `flumen run` is going)")?;
         let coordinator = Coordinator::new(backend.clone(), registry(), None, CancellationToken::new());
         let outcome = work(in_process(coordinator.local_routes())).await;
         backend.close().await;

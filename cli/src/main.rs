@@ -24,7 +24,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A dataflow engine with NiFi's model.
 #[derive(Parser)]
 #[command(name = "flumen", version)]
-#[command(after_help = "Exit status: 0 done, 1 failed, 2 wrong usage or an invalid flow, 3 FlowFiles are left waiting.")]
+#[command(
+    after_help = "Exit status: 0 done, 1 failed, 2 wrong usage or an invalid flow, 3 FlowFiles are left waiting."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -42,7 +44,11 @@ fn with_variables(command: clap::Command) -> clap::Command {
         let Some(long) = option.get_long() else { return option };
         let variable: &str = format!("FLUMEN_{}", long.to_uppercase().replace('-', "_")).leak();
         let option = option.env(variable).hide_env_values(true);
-        if matches!(option.get_action(), ArgAction::SetTrue) { option.value_parser(FalseyValueParser::new()) } else { option }
+        if matches!(option.get_action(), ArgAction::SetTrue) {
+            option.value_parser(FalseyValueParser::new())
+        } else {
+            option
+        }
     };
     command.mut_args(add_variable).mut_subcommands(with_variables)
 }
@@ -50,7 +56,13 @@ fn with_variables(command: clap::Command) -> clap::Command {
 fn run(cli: Cli) -> Outcome {
     let filter = EnvFilter::try_new(&cli.log).map_err(|error| WrongUsage(format!("--log: {error}")))?;
     let is_coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(is_coloured).with_target(false).init();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(is_coloured)
+        .with_target(false)
+        .init();
+    #[allow(deprecated, reason = "ring is the one provider that Flumen links")]
     rustls::crypto::ring::default_provider().install_default().ok();
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(cli.command.run(Output { is_json: cli.json }));

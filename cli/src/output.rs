@@ -42,10 +42,12 @@ fn escape(text: &str, kept: &[char]) -> String {
 pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let head = headings.map(|heading| heading.trim_start_matches('>').to_owned());
     let rows: Vec<_> = [head].into_iter().chain(rows.into_iter().map(|row| row.map(|cell| printable(&cell)))).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; N]| {
         let cells = (0..N).map(|column| {
-            let (cell, padding) = (&row[column], if column + 1 == N && !headings[column].starts_with('>') { 0 } else { widths[column] });
+            let (cell, padding) =
+                (&row[column], if column + 1 == N && !headings[column].starts_with('>') { 0 } else { widths[column] });
             let padding = " ".repeat(padding.saturating_sub(cell.chars().count()));
             if headings[column].starts_with('>') { padding + cell } else { format!("{cell}{padding}") }
         });

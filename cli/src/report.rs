@@ -44,7 +44,10 @@ pub fn as_json(status: &FlowStatus) -> Value {
         });
         (name.clone(), fields)
     };
-    let workers = status.workers.iter().map(|w| json!({ "id": w.id, "in": w.taken, "labels": w.labels, "shards": w.shards, "leaving": w.leaving }));
+    let workers = status
+        .workers
+        .iter()
+        .map(|w| json!({ "id": w.id, "in": w.taken, "labels": w.labels, "shards": w.shards, "leaving": w.leaving }));
     json!({
         "name": status.name,
         "revision": status.revision,
@@ -61,8 +64,15 @@ pub fn as_text(status: &FlowStatus) -> String {
     let deleted = if status.deleted { " (deleted)" } else { "" };
     let mut parts = vec![format!("{}, revision {}{deleted}\n", status.name, status.revision)];
     let processor = |processor: &ProcessorStatus| {
-        let sent: Vec<_> = processor.sent.iter().map(|(relationship, count)| format!("{relationship} {count}")).collect();
-        [processor.path.clone(), processor.r#type.clone(), state(processor).to_owned(), processor.taken.to_string(), sent.join(", ")]
+        let sent: Vec<_> =
+            processor.sent.iter().map(|(relationship, count)| format!("{relationship} {count}")).collect();
+        [
+            processor.path.clone(),
+            processor.r#type.clone(),
+            state(processor).to_owned(),
+            processor.taken.to_string(),
+            sent.join(", "),
+        ]
     };
     if !status.processors.is_empty() {
         parts.push(table(["PROCESSOR", "TYPE", "STATE", ">IN", "OUT"], status.processors.iter().map(processor)));
@@ -72,7 +82,8 @@ pub fn as_text(status: &FlowStatus) -> String {
         let (count, parked) = (connection.count.to_string(), connection.parked.to_string());
         [connection.name.clone(), count, parked, DataSize(connection.bytes).to_string(), oldest]
     };
-    let occupied: Vec<_> = status.connections.iter().filter(|connection| connection.count > 0).map(connection).collect();
+    let occupied: Vec<_> =
+        status.connections.iter().filter(|connection| connection.count > 0).map(connection).collect();
     if !occupied.is_empty() {
         parts.push(table(["CONNECTION", ">WAITING", ">PARKED", ">SIZE", ">OLDEST"], occupied));
     } else if status.quarantined == 0 {

@@ -35,7 +35,11 @@ pub struct Services {
 
 impl Services {
     /// Gives `None` if the shutdown comes first.
-    pub async fn connect(self, content_retention: Option<Duration>, shutdown: &CancellationToken) -> Result<Option<Arc<dyn Backend>>> {
+    pub async fn connect(
+        self,
+        content_retention: Option<Duration>,
+        shutdown: &CancellationToken,
+    ) -> Result<Option<Arc<dyn Backend>>> {
         let Self { amqp_url, redis_url, store_url } = self;
         let connect = Cluster::connect(ClusterOptions { amqp_url, redis_url, store_url, content_retention });
         shutdown.run_until_cancelled(connect).await.transpose()
@@ -72,7 +76,9 @@ impl Listening {
             ),
         };
         let wanted = self.listen.as_deref().unwrap_or(DEFAULT_ADDRESS);
-        let listener = TcpListener::bind(wanted).await.with_context(|| format!("cannot listen on {wanted} (--listen takes another address)"))?;
+        let listener = TcpListener::bind(wanted)
+            .await
+            .with_context(|| format!("cannot listen on {wanted} (--listen takes another address)"))?;
         let (address, scheme) = (listener.local_addr()?, if tls.is_some() { "https" } else { "http" });
         tracing::info!("listening on {scheme}://{address}; the access token is {origin}");
         if tls.is_none() && !address.ip().is_loopback() {

@@ -37,7 +37,8 @@ async fn stay_attached(mut client: WorkerServiceClient<Transport>, worker: Strin
             }
             Ok::<_, Status>(())
         };
-        let trouble = follow.await.map_or_else(|status| status.message().to_owned(), |()| "it has shut down".to_owned());
+        let trouble =
+            follow.await.map_or_else(|status| status.message().to_owned(), |()| "it has shut down".to_owned());
         if last_trouble.as_ref() != Some(&trouble) {
             tracing::warn!("working without the coordinator, and trying it again: {trouble}");
             last_trouble = Some(trouble);

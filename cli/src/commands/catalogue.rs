@@ -64,7 +64,8 @@ impl Processors {
             return Ok(Exit::Done);
         };
         let entry = entries.iter().find(|entry| entry.name.eq_ignore_ascii_case(&name)).ok_or_else(|| {
-            let hint = nearest(&name, entries.iter().map(|entry| entry.name)).map(|near| format!("; did you mean `{near}`?"));
+            let hint =
+                nearest(&name, entries.iter().map(|entry| entry.name)).map(|near| format!("; did you mean `{near}`?"));
             WrongUsage(format!("there is no type `{name}`{}", hint.unwrap_or_default()))
         })?;
         output.print(|| json!([entry]), || describe(entry))?;
@@ -80,8 +81,10 @@ fn describe(entry: &Entry) -> String {
         ("Relationships", entry.relationships.iter().map(|spec| item((spec.name, spec.help))).collect()),
         ("Attributes written", entry.writes.iter().copied().map(item).collect()),
     ];
-    let sections = sections.iter().filter(|(_, body)| !body.is_empty()).map(|(title, body)| format!("\n{title}\n{body}"));
-    let details = Some(entry.details.trim()).filter(|details| !details.is_empty()).map(|details| format!("\n{details}\n"));
+    let sections =
+        sections.iter().filter(|(_, body)| !body.is_empty()).map(|(title, body)| format!("\n{title}\n{body}"));
+    let details =
+        Some(entry.details.trim()).filter(|details| !details.is_empty()).map(|details| format!("\n{details}\n"));
     format!("{}: {}\n{}{}", entry.name, entry.summary, details.unwrap_or_default(), sections.collect::<String>())
 }
 
@@ -101,9 +104,12 @@ fn describe_properties(specs: &[PropertySpec], indent: &str) -> String {
 
 fn describe_parts(kind: &Kind, indent: &str) -> String {
     match kind {
-        Kind::Choice { choices } => {
-            choices.iter().map(|choice| format!("{indent}- {}{}{}\n", choice.label, if choice.help.is_empty() { "" } else { ": " }, choice.help)).collect()
-        }
+        Kind::Choice { choices } => choices
+            .iter()
+            .map(|choice| {
+                format!("{indent}- {}{}{}\n", choice.label, if choice.help.is_empty() { "" } else { ": " }, choice.help)
+            })
+            .collect(),
         Kind::List { items: inner } | Kind::Map { values: inner } => describe_parts(inner, indent),
         Kind::Fields { fields } => describe_properties(fields, indent),
         _ => String::new(),

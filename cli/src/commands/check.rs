@@ -66,10 +66,20 @@ impl Plan {
             json!({ "name": flow.name, "shards": Value::from_iter(shards), "cuts": Value::from_iter(cuts), "loops": Value::from_iter(loops) })
         };
         let as_text = || {
-            let shards = plan.shards.iter().zip(1..).map(|(shard, n)| [n.to_string(), spread(shard).1.to_owned(), shard.members.join(", ")]);
-            let mut parts = vec![format!("{}: {}\n", flow.name, counted(plan.shards.len(), "shard")), table([">SHARD", "RUNS ON", "COMPONENTS"], shards)];
+            let shards = plan
+                .shards
+                .iter()
+                .zip(1..)
+                .map(|(shard, n)| [n.to_string(), spread(shard).1.to_owned(), shard.members.join(", ")]);
+            let mut parts = vec![
+                format!("{}: {}\n", flow.name, counted(plan.shards.len(), "shard")),
+                table([">SHARD", "RUNS ON", "COMPONENTS"], shards),
+            ];
             if !plan.cuts.is_empty() {
-                parts.push(table(["CUT", "WHY"], plan.cuts.iter().map(|cut| [cut.connection.clone(), cut.reason.clone()])));
+                parts.push(table(
+                    ["CUT", "WHY"],
+                    plan.cuts.iter().map(|cut| [cut.connection.clone(), cut.reason.clone()]),
+                ));
             }
             parts.extend(plan.loops.iter().map(|part| format!("Loop: {}\n", part.connections.join(", "))));
             parts.join("\n")

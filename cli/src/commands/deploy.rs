@@ -1,7 +1,9 @@
 //! `deploy`, `rollback` and `delete`, which change what a flow runs.
 
 use clap::Args;
-use flumen_api::{CheckFlowRequest, DeleteFlowRequest, DeployFlowRequest, DeployOptions, Deployment, RollbackFlowRequest, Source};
+use flumen_api::{
+    CheckFlowRequest, DeleteFlowRequest, DeployFlowRequest, DeployOptions, Deployment, RollbackFlowRequest, Source,
+};
 use flumen_flow::{Diagnostic, Severity};
 use flumen_storage::Bundle;
 use serde_json::json;
@@ -26,11 +28,16 @@ struct Manner {
 
 impl Manner {
     fn options(&self) -> Option<DeployOptions> {
-        Some(DeployOptions { dry_run: self.dry_run, allow_invalid: self.allow_invalid, base_revision: self.base_revision })
+        Some(DeployOptions {
+            dry_run: self.dry_run,
+            allow_invalid: self.allow_invalid,
+            base_revision: self.base_revision,
+        })
     }
 
     fn report(&self, deployment: Option<Deployment>, output: Output) -> Outcome {
-        let Deployment { flow, revision, unchanged, added, changed, removed, lagging_workers } = deployment.unwrap_or_default();
+        let Deployment { flow, revision, unchanged, added, changed, removed, lagging_workers } =
+            deployment.unwrap_or_default();
         let as_json = || {
             json!({
                 "name": flow, "revision": revision, "unchanged": unchanged, "dry_run": self.dry_run,
@@ -44,7 +51,10 @@ impl Manner {
                 (false, false) => format!("Deployed revision {revision} of {flow}."),
             };
             let lists = [("Added", &added), ("Changed", &changed), ("Removed", &removed)];
-            let lines = lists.iter().filter(|(_, paths)| !paths.is_empty()).map(|(what, paths)| format!("\n{what}: {}", paths.join(", ")));
+            let lines = lists
+                .iter()
+                .filter(|(_, paths)| !paths.is_empty())
+                .map(|(what, paths)| format!("\n{what}: {}", paths.join(", ")));
             headline + &lines.collect::<String>()
         };
         output.print(as_json, as_text)?;
@@ -100,7 +110,11 @@ pub struct Rollback {
 
 impl Rollback {
     pub async fn run(self, output: Output) -> Outcome {
-        let request = RollbackFlowRequest { flow: self.name, revision: self.revision.unwrap_or(0), options: self.manner.options() };
+        let request = RollbackFlowRequest {
+            flow: self.name,
+            revision: self.revision.unwrap_or(0),
+            options: self.manner.options(),
+        };
         self.manner.report(self.server.flows()?.rollback_flow(request).await?.into_inner().deployment, output)
     }
 }

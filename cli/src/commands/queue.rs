@@ -8,7 +8,8 @@ use clap::{Args, Subcommand};
 use flumen_api::client::Transport;
 use flumen_api::queue_service_client::QueueServiceClient;
 use flumen_api::{
-    DropFlowFilesRequest, FlowFile, ListFlowFilesRequest, MESSAGE_BYTES, MoveFlowFilesRequest, ReadContentRequest, RetryFlowFilesRequest, Selection,
+    DropFlowFilesRequest, FlowFile, ListFlowFilesRequest, MESSAGE_BYTES, MoveFlowFilesRequest, ReadContentRequest,
+    RetryFlowFilesRequest, Selection,
 };
 use flumen_processor::DataSize;
 use serde_json::{Value, json};
@@ -71,20 +72,33 @@ pub struct Which {
 
 impl Queue {
     pub async fn run(self, output: Output) -> Outcome {
-        let (Self::List { which, .. } | Self::Show { which, .. } | Self::Move { which, .. } | Self::Empty(which) | Self::Retry(which)) = &self;
+        let (Self::List { which, .. }
+        | Self::Show { which, .. }
+        | Self::Move { which, .. }
+        | Self::Empty(which)
+        | Self::Retry(which)) = &self;
         let (flow, connection) = flow_and_rest(&which.target);
         if connection.is_empty() {
-            return Err(WrongUsage(format!("name a connection, as in `{flow}/quarantine`; `flumen status {flow}` shows where FlowFiles wait")).into());
+            return Err(WrongUsage(format!(
+                "name a connection, as in `{flow}/quarantine`; `flumen status {flow}` shows where FlowFiles wait"
+            ))
+            .into());
         }
         let selection = Selection { flow, connection, condition: which.condition.clone(), uuid: which.uuid.clone() };
-        let act = async |transport| self.act(Client::new(transport).max_decoding_message_size(MESSAGE_BYTES), selection, output).await;
+        let act = async |transport| {
+            self.act(Client::new(transport).max_decoding_message_size(MESSAGE_BYTES), selection, output).await
+        };
         which.place.with(act).await
     }
 
     async fn act(&self, mut client: Client, selection: Selection, output: Output) -> Outcome {
-        let done = |verb: &str, count: u64| output.print(|| json!({ "count": count }), || format!("{verb} {}.", counted(count, "FlowFile")));
+        let done = |verb: &str, count: u64| {
+            output.print(|| json!({ "count": count }), || format!("{verb} {}.", counted(count, "FlowFile")))
+        };
         match self {
-            Self::List { limit, .. } => list(client, selection, limit.unwrap_or(if output.is_json { 10_000 } else { 100 }), output).await?,
+            Self::List { limit, .. } => {
+                list(client, selection, limit.unwrap_or(if output.is_json { 10_000 } else { 100 }), output).await?
+            }
             Self::Show { content: true, .. } => copy_content(client, selection).await?,
             Self::Show { .. } => show(client, selection, output).await?,
             Self::Empty(_) => {
@@ -96,7 +110,8 @@ impl Queue {
                 done("Moved", client.move_flow_files(request).await?.get_ref().count)?;
             }
             Self::Retry(_) => {
-                let retried = client.retry_flow_files(RetryFlowFilesRequest { selection: Some(selection) }).await?.into_inner();
+                let retried =
+                    client.retry_flow_files(RetryFlowFilesRequest { selection: Some(selection) }).await?.into_inner();
                 done("Sent back", retried.count)?;
                 anyhow::ensure!(
                     retried.stranded == 0,
@@ -110,7 +125,8 @@ impl Queue {
 }
 
 async fn fetch(client: &mut Client, selection: Selection, limit: u32) -> Result<Vec<FlowFile>> {
-    let mut parts = client.list_flow_files(ListFlowFilesRequest { selection: Some(selection), limit }).await?.into_inner();
+    let mut parts =
+        client.list_flow_files(ListFlowFilesRequest { selection: Some(selection), limit }).await?.into_inner();
     let mut flowfiles = Vec::new();
     while let Some(part) = parts.message().await? {
         flowfiles.extend(part.flowfiles);
@@ -169,7 +185,8 @@ async fn show(mut client: Client, selection: Selection, output: Output) -> Resul
         shown
     };
     let as_text = || {
-        let attributes = flowfile.attributes.iter().map(|(name, value)| format!("{}: {}\n", printable(name), printable(value)));
+        let attributes =
+            flowfile.attributes.iter().map(|(name, value)| format!("{}: {}\n", printable(name), printable(value)));
         let rest = if is_cut { "\n… (--content prints all of it)" } else { "" };
         let (size, content) = (DataSize(flowfile.size), String::from_utf8_lossy(&content));
         format!("FlowFile {}, {size}\n\n{}\n{content}{rest}", flowfile.uuid, attributes.collect::<String>())

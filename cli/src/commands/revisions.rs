@@ -54,7 +54,10 @@ impl Export {
             }
         }
         if !parameters.is_empty() {
-            eprintln!("note: it was deployed with values for {:?}, which `flumen history` shows", Vec::from_iter(parameters.keys()));
+            eprintln!(
+                "note: it was deployed with values for {:?}, which `flumen history` shows",
+                Vec::from_iter(parameters.keys())
+            );
         }
         Ok(Exit::Done)
     }
@@ -62,11 +65,18 @@ impl Export {
 
 /// Gives the flow file's folder, which lies deep enough that no path with `..` leads out of `folder`.
 fn write_files(folder: &Path, files: &BTreeMap<String, String>) -> Result<PathBuf> {
-    ensure!(!folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()), "`{}` is not empty", folder.display());
+    ensure!(
+        !folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()),
+        "`{}` is not empty",
+        folder.display()
+    );
     let mut depth = 0;
     for name in files.keys() {
         let steps = || Path::new(name).components();
-        ensure!(Path::new(name).is_relative(), "the flow names `{name}` by an absolute path; --json prints all its files");
+        ensure!(
+            Path::new(name).is_relative(),
+            "the flow names `{name}` by an absolute path; --json prints all its files"
+        );
         depth = depth.max(steps().filter(|step| *step == Component::ParentDir).count());
     }
     let base = (0..depth).fold(folder.to_owned(), |path, _| path.join("flow"));
@@ -106,7 +116,10 @@ impl History {
             let current = if revision.current { " (current)" } else { "" };
             [format!("{}{current}", revision.number), time(revision.time_ms), given.join(", ")]
         };
-        output.print(|| revisions.iter().map(entry).collect(), || table(["REVISION", "DEPLOYED", "PARAMETERS"], revisions.iter().map(row)))?;
+        output.print(
+            || revisions.iter().map(entry).collect(),
+            || table(["REVISION", "DEPLOYED", "PARAMETERS"], revisions.iter().map(row)),
+        )?;
         Ok(Exit::Done)
     }
 }
@@ -152,7 +165,10 @@ impl Diff {
         for name in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
             let [before, after] = [&old, &new].map(|texts| texts.get(name).map_or("", String::as_str));
             let changes = TextDiff::configure().timeout(Duration::from_secs(5)).diff_lines(before, after);
-            diff += &changes.unified_diff().header(&format!("{name} ({old_label})"), &format!("{name} ({new_label})")).to_string();
+            diff += &changes
+                .unified_diff()
+                .header(&format!("{name} ({old_label})"), &format!("{name} ({new_label})"))
+                .to_string();
         }
         let as_text = || if diff.is_empty() { "There is no difference.".to_owned() } else { diff.clone() };
         output.print(|| json!({ "diff": diff }), as_text)?;

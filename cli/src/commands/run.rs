@@ -53,26 +53,38 @@ impl Run {
         backend.close().await;
 
         let status = status?;
-        let occupied = status.connections.iter().find(|connection| connection.count > 0).map(|connection| &*connection.name);
+        let occupied =
+            status.connections.iter().find(|connection| connection.count > 0).map(|connection| &*connection.name);
         let occupied = occupied.or((status.quarantined > 0).then_some(flumen_backend::QUARANTINE));
         let hint = occupied.map(|connection| {
-            let (target, directory) = (shell_word(&format!("{name}/{connection}")), shell_word(&directory.to_string_lossy()));
+            let (target, directory) =
+                (shell_word(&format!("{name}/{connection}")), shell_word(&directory.to_string_lossy()));
             format!("\nTo see them: flumen queue list {target} --data-dir {directory}")
         });
         // The one worker is this process.
-        let as_text = || report::as_text(&FlowStatus { workers: Vec::new(), ..status.clone() }) + &hint.unwrap_or_default();
+        let as_text =
+            || report::as_text(&FlowStatus { workers: Vec::new(), ..status.clone() }) + &hint.unwrap_or_default();
         output.print(|| report::as_json(&status), as_text)?;
         Ok(if self.until_idle && occupied.is_some() { Exit::LeftWaiting } else { Exit::Done })
     }
 
-    async fn work(&self, backend: Arc<dyn Backend>, directory: &Path, name: String, bundle: Bundle, compiled: Compiled) -> Result<FlowStatus> {
+    async fn work(
+        &self,
+        backend: Arc<dyn Backend>,
+        directory: &Path,
+        name: String,
+        bundle: Bundle,
+        compiled: Compiled,
+    ) -> Result<FlowStatus> {
         let shutdown = shutdown_on_signal()?;
         let listens = !self.until_idle || self.listening.listen.is_some();
         let access = if listens { Some(self.listening.open().await?) } else { None };
         let coordinator = Coordinator::new(backend.clone(), registry(), Some(name.clone()), shutdown.clone());
         let options = DeployOptions { allow_invalid: self.allow_invalid, ..DeployOptions::default() };
         coordinator.deploy(bundle, compiled, options).await.map_err(|refusal| match refusal.code() {
-            Code::FailedPrecondition => anyhow::anyhow!("{} with `--data-dir {}`", refusal.message(), directory.display()),
+            Code::FailedPrecondition => {
+                anyhow::anyhow!("{} with `--data-dir {}`", refusal.message(), directory.display())
+            }
             _ => refusal.into(),
         })?;
 
@@ -98,7 +110,9 @@ impl Run {
         }
         worked?;
         match coordinator.status(&name).await {
-            Err(gone) if gone.code() == Code::NotFound => Ok(FlowStatus { name, deleted: true, ..FlowStatus::default() }),
+            Err(gone) if gone.code() == Code::NotFound => {
+                Ok(FlowStatus { name, deleted: true, ..FlowStatus::default() })
+            }
             status => Ok(status?),
         }
     }

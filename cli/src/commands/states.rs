@@ -23,7 +23,8 @@ impl Target {
         let (flow, component) = flow_and_rest(&self.target);
         let order = async |transport| {
             let request = ChangeStateRequest { flow, component, change: change.into() };
-            let ChangeStateResponse { changed, skipped, lagging_workers } = FlowServiceClient::new(transport).change_state(request).await?.into_inner();
+            let ChangeStateResponse { changed, skipped, lagging_workers } =
+                FlowServiceClient::new(transport).change_state(request).await?.into_inner();
             let as_text = || {
                 let headline = match change {
                     _ if changed.is_empty() => "Nothing changed.".to_owned(),
@@ -32,7 +33,11 @@ impl Target {
                     StateChange::Disable => format!("Disabled {}.", changed.join(", ")),
                     StateChange::Stop | StateChange::Unspecified => format!("Stopped {}.", changed.join(", ")),
                 };
-                headline + &skipped.iter().map(|(path, reason)| format!("\n`{path}` cannot start: {reason}")).collect::<String>()
+                headline
+                    + &skipped
+                        .iter()
+                        .map(|(path, reason)| format!("\n`{path}` cannot start: {reason}"))
+                        .collect::<String>()
             };
             output.print(|| json!({ "changed": changed, "skipped": skipped }), as_text)?;
             warn_of_lagging(&lagging_workers);

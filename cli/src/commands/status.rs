@@ -21,7 +21,11 @@ impl Status {
     pub async fn run(self, output: Output) -> Outcome {
         let show = async |transport| {
             let mut client = StatusServiceClient::new(transport).max_decoding_message_size(MESSAGE_BYTES);
-            let flows = client.get_status(GetStatusRequest { flow: self.name.clone().unwrap_or_default() }).await?.into_inner().flows;
+            let flows = client
+                .get_status(GetStatusRequest { flow: self.name.clone().unwrap_or_default() })
+                .await?
+                .into_inner()
+                .flows;
             let as_json = || match (&self.name, &*flows) {
                 (Some(_), [flow]) => report::as_json(flow),
                 _ => flows.iter().map(report::as_json).collect(),

@@ -18,4 +18,4 @@ pub(crate) const FLOW_NAME_BYTES: usize = 64;
 pub(crate) const SECRET_BYTES: usize = 1 << 20;
 pub(crate) const CONCURRENCY: usize = 10_000;
 /// Errors that are listed; as many warnings are.
-pub(crate) const DIAGNOSTICS: usize = 1000;
+pub const DIAGNOSTICS: usize = 1000;

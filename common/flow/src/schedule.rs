@@ -73,13 +73,12 @@ impl Schedule {
     /// When to fire next, or `None` for never. A time that is not after `now_ms` means now, and `now_ms` then becomes
     /// the time of the last firing. Ask only between firings.
     ///
-    /// A cron schedule that has never fired names its first time from the current second on. So fire at that time
-    /// without asking again, or ask again within that second.
+    /// A cron schedule that has never fired names its first time after `now_ms`, so fire then without asking again.
     pub fn next_fire(&self, last_fired_ms: Option<i64>, now_ms: i64, last_ended_ms: Option<i64>) -> Option<i64> {
         let Some(fired_ms) = last_fired_ms else {
             return match &self.times {
                 Times::Every(_) => Some(now_ms),
-                Times::Cron(cron) => cron.after(now_ms - 1000),
+                Times::Cron(cron) => cron.after(now_ms),
             };
         };
         let ended_ms = last_ended_ms.unwrap_or(fired_ms).max(fired_ms);
