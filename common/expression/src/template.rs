@@ -1,0 +1,121 @@
+//! A property value: text with `${…}` and `#{…}` in it.
+
+use std::sync::Arc;
+
+use flumen_model::{Batch, Column, ColumnBuilder, FlowFile};
+
+use crate::eval::Text;
+use crate::program::{Program, Runner};
+use crate::scope::Meaning;
+use crate::tree::Form;
+use crate::{CompileError, EvalError, Parameters, Scope, limits, syntax};
+
+#[derive(Clone, Debug)]
+pub struct Template(Arc<Program>);
+
+impl Template {
+    pub fn compile(text: &str, parameters: &Parameters) -> Result<Self, CompileError> {
+        Program::compile(text, parameters, |context| syntax::template::property(text, context)).map(Self)
+    }
+
+    /// The text as it was written.
+    pub fn source(&self) -> &str {
+        &self.0.source
+    }
+
+    /// Whether a sensitive parameter goes into its value.
+    pub fn is_sensitive(&self) -> bool {
+        self.0.sensitive
+    }
+
+    /// Its value, if that is the same for every FlowFile at every time.
+    pub fn as_constant(&self) -> Option<&str> {
+        self.0.expr.as_constant().map(|constant| constant.text.as_deref().unwrap_or(""))
+    }
+
+    /// Finds the columns that it reads. Do this once per batch.
+    pub fn bind<'a>(&'a self, scope: &'a Scope<'a>) -> Bound<'a> {
+        let (node, runner) = self.0.bind(scope);
+        Bound { text: node.into_text(), runner }
+    }
+
+    /// Its value for every row. A row that fails is absent from the column, and listed with its reason.
+    pub fn column(&self, scope: &Scope<'_>) -> (Column, Vec<(usize, EvalError)>) {
+        let rows = scope.rows();
+        if let Form::Attribute(name) = &self.0.expr.form
+            && let Meaning::Column(column) = scope.meaning(name)
+        {
+            return (column.or(&Column::constant(""), rows), Vec::new());
+        }
+        let mut bound = self.bind(scope);
+        if self.is_uniform(scope) {
+            return match bound.text(0) {
+                Ok(text) => (Column::constant(text), Vec::new()),
+                Err(error) => (Column::absent(), (0..rows).map(|row| (row, error.clone())).collect()),
+            };
+        }
+        let mut column = ColumnBuilder::with_capacity(rows);
+        let mut failures = Vec::new();
+        for row in 0..rows {
+            let error = match bound.text(row) {
+                Ok(text) if column.bytes() + text.len() <= limits::COLUMN_BYTES => {
+                    column.push(text);
+                    continue;
+                }
+                Ok(_) => EvalError::new(format!("one batch's values are over {} GiB", limits::COLUMN_BYTES >> 30)),
+                Err(error) => error,
+            };
+            column.push_absent();
+            failures.push((row, error));
+        }
+        (column.finish(), failures)
+    }
+
+    /// Whether every row of the scope must give the same value.
+    fn is_uniform(&self, scope: &Scope<'_>) -> bool {
+        let mut uniform = true;
+        self.0.expr.walk(&mut |form| {
+            uniform &= match form {
+                Form::Constant(_) | Form::Prepared(_) | Form::Item => true,
+                Form::Call(function, _) => !function.varies_by_row,
+                Form::Each(each) => !matches!(each.source, crate::eval::Source::Matching(_)),
+                Form::Attribute(name) => match scope.meaning(name) {
+                    Meaning::Column(column) => column.as_constant().is_some(),
+                    meaning => matches!(meaning, Meaning::Nothing | Meaning::Value(_)),
+                },
+                Form::Variable(_) | Form::Field(_) => false,
+            }
+        });
+        uniform
+    }
+
+    /// Its value for one FlowFile. In a loop over a batch, use [`Self::bind`].
+    pub fn evaluate(&self, flowfile: FlowFile<'_>) -> Result<String, EvalError> {
+        self.bind(&Scope::new(flowfile.batch)).text(flowfile.row).map(str::to_owned)
+    }
+
+    /// Its value where there is no FlowFile, and so no attribute.
+    pub fn evaluate_alone(&self) -> Result<String, EvalError> {
+        self.evaluate(Batch::default().flowfile(0))
+    }
+}
+
+/// A template that has found its columns in one batch.
+pub struct Bound<'a> {
+    text: Text<'a>,
+    runner: Runner<'a>,
+}
+
+impl Bound<'_> {
+    /// The value for a row. Null is the empty text.
+    #[inline]
+    pub fn text(&mut self, row: usize) -> Result<&str, EvalError> {
+        self.text_with(row, &[])
+    }
+
+    /// The same, with the values of the scope's [locals](Scope::with_locals).
+    #[inline]
+    pub fn text_with<'r>(&'r mut self, row: usize, locals: &'r [Option<&'r str>]) -> Result<&'r str, EvalError> {
+        self.runner.run(row, locals, |row| self.text.get(row).unwrap_or(""))
+    }
+}
