@@ -18,6 +18,11 @@ impl Template {
         Program::compile(text, parameters, |context| syntax::template::property(text, context)).map(Self)
     }
 
+    /// Where the outermost `${…}` are in a property's text, in bytes.
+    pub fn expression_ranges(text: &str) -> Vec<std::ops::Range<usize>> {
+        syntax::template::expression_ranges(text, false)
+    }
+
     /// The text as it was written.
     pub fn source(&self) -> &str {
         &self.0.source

@@ -45,7 +45,7 @@ pub struct Problem {
     pub message: String,
     /// The list positions and map keys that lead to the faulty part of a structured value.
     pub path: Vec<String>,
-    /// The byte of the value at which an expression is wrong.
+    /// The number of characters of the value before the one at which an expression is wrong.
     pub offset: Option<usize>,
 }
 
@@ -130,6 +130,24 @@ impl ServiceDescriptor {
     pub fn configure(&self, configuration: &Configuration, environment: Environment<'_>) -> Built<ServiceObject> {
         Setup::new(configuration, environment, self.name, &(self.properties)(), self.dynamic.is_some()).run(self.build)
     }
+}
+
+/// Reads the fields of a structured value as if they were properties.
+pub(crate) fn read_fields<P: Properties>(
+    fields: &IndexMap<String, Setting>,
+    environment: Environment<'_>,
+) -> Result<P, Vec<Problem>> {
+    let specs = P::specs();
+    let is_known = |name: &String| specs.iter().any(|spec| spec.name.eq_ignore_ascii_case(name));
+    let (properties, unknown): (_, IndexMap<_, _>) = fields.clone().into_iter().partition(|(name, _)| is_known(name));
+    let configuration = Configuration { properties, dynamic: IndexMap::new() };
+    let mut setup = Setup::new(&configuration, environment, "", &specs, false);
+    for name in unknown.keys() {
+        let known: Vec<_> = specs.iter().map(|spec| format!("`{}`", spec.name)).collect();
+        setup.report(Place::Property(name.clone()), format!("`{name}` is not one of {}", known.join(", ")));
+    }
+    let built = setup.run(P::read);
+    built.value.ok_or(built.problems)
 }
 
 impl<'a> Setup<'a> {

@@ -3,10 +3,12 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::io::Write;
 use std::time::Duration;
 
 use flumen_model::{
-    AttributesBuilder, Batch, Column, ColumnBuilder, ContentRef, Contents, ContentsBuilder, FlowFile, Header, Id, Name,
+    AttributesBuilder, Batch, Column, ColumnBuilder, ContentRef, ContentWriter, Contents, ContentsBuilder, FlowFile,
+    Header, Id, Name,
 };
 
 use crate::{Context, Error, Lineage, Output, Relationship, Way};
@@ -51,6 +53,7 @@ pub struct Verdicts {
     /// The parent whose children are being numbered: its row, its visit and how many it has.
     parent: (usize, Id, u64),
     children_so_far: HashMap<usize, u64>,
+    joined_id: Option<Id>,
     ready: Vec<Output>,
     claims: Vec<Claim>,
     pub(crate) sink: Option<Sink>,
@@ -63,6 +66,7 @@ struct Brood {
     headers: Vec<Header>,
     contents: ContentsBuilder,
     attributes: AttributesBuilder,
+    removed: HashMap<Name, Vec<u32>>,
 }
 
 /// A new FlowFile, which has its parent's attributes and those set here.
@@ -75,6 +79,20 @@ impl Child<'_> {
         *self.1 += value.len() as u64;
         self
     }
+
+    /// Leaves out one of the parent's attributes.
+    pub fn remove(&mut self, name: Name) -> &mut Self {
+        self.0.removed.entry(name).or_default().push(self.0.parents.len() as u32 - 1);
+        self
+    }
+}
+
+fn remove_from_rows(batch: &mut Batch, name: &Name, rows: &[u32]) {
+    let values = batch.values(name);
+    let mut values: Vec<_> = (0..batch.len()).map(|row| values.get(row)).collect();
+    rows.iter().for_each(|&row| values[row as usize] = None);
+    let column = values.into_iter().collect();
+    batch.set(name.clone(), column);
 }
 
 fn slot<T: Default>(list: &mut Vec<T>, relationship: Relationship) -> &mut T {
@@ -197,6 +215,18 @@ impl Verdicts {
         self.contents.end_row();
         result
     }
+
+    /// Replaces the content with a copy of `bytes`, which goes to the Store if it is large. Blocks.
+    #[inline]
+    pub fn set_bytes(&mut self, row: usize, bytes: &[u8]) -> Result<(), Error> {
+        if bytes.len() <= ContentWriter::INLINE_BYTES {
+            self.set_content(row, |content| content.append_bytes(bytes));
+        } else {
+            let stored = self.cx.write(|writer| writer.write_all(bytes))?;
+            self.set_content(row, |content| content.append(stored.view()));
+        }
+        Ok(())
+    }
 }
 
 /// New FlowFiles.
@@ -274,15 +304,21 @@ impl Verdicts {
         });
     }
 
+    /// The uuid that [`join`](Self::join) gives its FlowFile.
+    pub fn joined_id(&mut self) -> Id {
+        // A sum does not depend on the order of arrival, which a replay may change.
+        let visits = self.input.headers().iter().map(|header| header.visit(self.cx.salt()).0);
+        *self.joined_id.get_or_insert_with(|| Id(visits.fold(0, u128::wrapping_add)).derive(0))
+    }
+
     /// Adds one FlowFile made from all the inputs, with exactly these attributes.
     pub fn join(&mut self, relationship: Relationship, content: ContentRef<'_>, attributes: Vec<(Name, String)>) {
+        let id = self.joined_id();
         let headers = self.input.headers();
-        // A sum does not depend on the order of arrival, which a replay may change.
-        let sum = headers.iter().fold(0u128, |sum, header| sum.wrapping_add(header.visit(self.cx.salt()).0));
         let born_ms = headers.iter().map(|header| header.born_ms).min().unwrap_or_default();
         let mut contents = ContentsBuilder::default();
         contents.push(content);
-        let mut batch = Batch::new([Header::new(Id(sum).derive(0), born_ms)].into(), contents.finish());
+        let mut batch = Batch::new([Header::new(id, born_ms)].into(), contents.finish());
         let changed = attributes.iter().map(|(name, _)| name.clone()).collect();
         attributes.into_iter().for_each(|(name, value)| batch.set(name, Column::constant(&value)));
         let lineage = Lineage::Joined(headers.iter().map(|header| header.id).collect());
@@ -306,7 +342,8 @@ impl Verdicts {
     fn close_broods(&mut self) {
         for (index, brood) in std::mem::take(&mut self.broods).into_iter().enumerate() {
             if !brood.parents.is_empty() {
-                let batch = self.input.children(&brood.parents, brood.headers.into(), brood.contents.finish());
+                let mut batch = self.input.children(&brood.parents, brood.headers.into(), brood.contents.finish());
+                brood.removed.iter().for_each(|(name, rows)| remove_from_rows(&mut batch, name, rows));
                 let attributes = brood.attributes.finish(batch.len()).collect();
                 self.add_children(Relationship(index as u16), batch, brood.parents, attributes);
             }
@@ -355,6 +392,7 @@ impl Verdicts {
             brood_size: (0, 0),
             parent: (usize::MAX, Id(0), 0),
             children_so_far: HashMap::new(),
+            joined_id: None,
             ready: Vec::new(),
             claims: Vec::new(),
             sink: None,
@@ -372,14 +410,9 @@ impl Verdicts {
         let mut batch = self.input.clone();
         let mut names = Vec::new();
         for (name, rows) in std::mem::take(&mut self.removed) {
-            match (rows, batch.column(&name)) {
-                (Some(rows), Some(column)) => {
-                    let mut values: Vec<_> = (0..batch.len()).map(|row| column.get(row)).collect();
-                    rows.iter().for_each(|&row| values[row as usize] = None);
-                    let column = values.into_iter().collect();
-                    batch.set(name.clone(), column);
-                }
-                _ => batch.remove(&name),
+            match rows {
+                Some(rows) => remove_from_rows(&mut batch, &name, &rows),
+                None => batch.remove(&name),
             }
             names.push(name);
         }
