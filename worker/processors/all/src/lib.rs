@@ -1,5 +1,7 @@
 //! Every processor and service that Flumen has.
 
+pub mod reference;
+
 use flumen_processor::Registry;
 
 /// The catalogue, sorted by name.
