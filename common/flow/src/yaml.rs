@@ -53,16 +53,16 @@ impl Yaml {
         }
     }
 
-    /// Where a byte of this scalar's value stands in `source`, past quotes, escapes and folded lines.
-    pub fn spot_of(&self, byte: usize, source: &str) -> Spot {
+    /// Where the character at `position` in this scalar's value stands in `source`, past quotes, escapes and folded lines.
+    pub fn spot_of(&self, position: usize, source: &str) -> Spot {
         let Value::Scalar(text, style) = &self.value else { return self.at };
         let is_quoted = matches!(style, ScalarKind::SingleQuoted | ScalarKind::DoubleQuoted);
         let mut rest = source.get(self.at.offset + usize::from(is_quoted)..).unwrap_or_default();
-        for (index, character) in text.char_indices() {
+        for (index, character) in text.chars().enumerate() {
             if !character.is_whitespace() {
                 rest = rest.trim_start();
             }
-            if index >= byte {
+            if index >= position {
                 break;
             }
             let written = match (style, rest.as_bytes()) {
@@ -90,8 +90,7 @@ pub(crate) fn parse(start: Spot, reporter: Reporter<'_>) -> Option<Yaml> {
             Err(error) => {
                 let offset = error.marker().byte_offset().unwrap_or_default();
                 // Inside brackets, the comment swallows the closing one.
-                let before = &source[..source.floor_char_boundary(offset)];
-                for (index, _) in before.match_indices(": #{") {
+                for (index, _) in source.match_indices(": #{") {
                     builder.report_comment(index + 2);
                 }
                 return reporter.refuse(Spot { offset, ..start }, format!("this is not valid YAML: {}", error.info()));

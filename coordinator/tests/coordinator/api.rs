@@ -53,7 +53,13 @@ impl Rig {
     async fn deploy_with(&self, text: &str, options: DeployOptions) -> Result<Deployment, Status> {
         let bundle = bundle(text);
         let source = Some(Source { main: bundle.main, files: bundle.files, ..Source::default() });
-        Ok(self.flows().deploy_flow(DeployFlowRequest { source, options: Some(options) }).await?.into_inner().deployment.unwrap())
+        Ok(self
+            .flows()
+            .deploy_flow(DeployFlowRequest { source, options: Some(options) })
+            .await?
+            .into_inner()
+            .deployment
+            .unwrap())
     }
 
     async fn deploy(&self, text: &str) -> Result<Deployment, Status> {
@@ -66,7 +72,8 @@ impl Rig {
     }
 
     async fn status(&self) -> Result<FlowStatus, Status> {
-        let reply = StatusServiceClient::new(self.transport.clone()).get_status(GetStatusRequest { flow: "t".into() }).await?;
+        let reply =
+            StatusServiceClient::new(self.transport.clone()).get_status(GetStatusRequest { flow: "t".into() }).await?;
         Ok(reply.into_inner().flows.remove(0))
     }
 
@@ -97,7 +104,12 @@ impl Rig {
 }
 
 fn select(connection: &str, condition: Option<&str>) -> Option<Selection> {
-    Some(Selection { flow: "t".into(), connection: connection.into(), condition: condition.map(Into::into), uuid: None })
+    Some(Selection {
+        flow: "t".into(),
+        connection: connection.into(),
+        condition: condition.map(Into::into),
+        uuid: None,
+    })
 }
 
 #[track_caller]
@@ -119,7 +131,11 @@ async fn only_health_answers_without_the_token() {
     }
     let bare = tonic::transport::Endpoint::from_shared(format!("http://{}", rig.url)).unwrap().connect_lazy();
     HealthClient::new(bare.clone()).check(tonic_health::pb::HealthCheckRequest::default()).await.unwrap();
-    assert_refused(StatusServiceClient::new(bare).get_status(GetStatusRequest::default()).await, Code::Unauthenticated, "token");
+    assert_refused(
+        StatusServiceClient::new(bare).get_status(GetStatusRequest::default()).await,
+        Code::Unauthenticated,
+        "token",
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -131,7 +147,10 @@ async fn concurrent_edits_never_overwrite_each_other() {
         rig.deploy_with(&format!("{FLOW}\nnotes: {n}"), DeployOptions { base_revision, ..Default::default() }).await
     };
     let based = futures::future::join_all((0..6).map(|n| edit(n, Some(1)))).await;
-    assert_eq!(based.iter().filter(|outcome| outcome.as_ref().is_err_and(|status| status.code() == Code::Aborted)).count(), 5);
+    assert_eq!(
+        based.iter().filter(|outcome| outcome.as_ref().is_err_and(|status| status.code() == Code::Aborted)).count(),
+        5
+    );
     let free = futures::future::try_join_all((6..12).map(|n| edit(n, None))).await.unwrap();
     let mut revisions: Vec<_> = free.iter().map(|deployment| deployment.revision).collect();
     revisions.sort();
@@ -153,7 +172,8 @@ async fn revisions_are_found_among_changes_of_state() {
     assert_eq!((page.revisions[0].number, page.revisions[1].number, &*page.next_page_token), (4, 3, "2"));
     rig.flows().rollback_flow(RollbackFlowRequest { flow: "t".into(), ..Default::default() }).await.unwrap();
     for (revision, expected) in [(2, 2), (3, 3), (5, 5), (6, 4), (0, 4)] {
-        let found = rig.flows().get_revision(GetRevisionRequest { flow: "t".into(), revision }).await.unwrap().into_inner();
+        let found =
+            rig.flows().get_revision(GetRevisionRequest { flow: "t".into(), revision }).await.unwrap().into_inner();
         assert_eq!(found.revision.unwrap().source.unwrap().files["flow.yaml"], text(expected));
     }
 }
@@ -161,8 +181,10 @@ async fn revisions_are_found_among_changes_of_state() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stop_survives_until_a_deployment_changes_the_state() {
     let rig = Rig::start().await;
-    let states = async || rig.status().await.unwrap().processors.iter().map(|processor| processor.state()).collect::<Vec<_>>();
-    let mut commands = WorkerServiceClient::new(rig.transport.clone()).attach(AttachRequest::default()).await.unwrap().into_inner();
+    let states =
+        async || rig.status().await.unwrap().processors.iter().map(|processor| processor.state()).collect::<Vec<_>>();
+    let mut commands =
+        WorkerServiceClient::new(rig.transport.clone()).attach(AttachRequest::default()).await.unwrap().into_inner();
     commands.message().await.unwrap().unwrap();
     assert_eq!(rig.change("", StateChange::Stop).await.unwrap(), ["a", "b"]);
     assert!(commands.message().await.unwrap().unwrap().command.is_some());
@@ -194,7 +216,10 @@ async fn waiting_flowfiles_are_never_orphaned() {
     // A worker that was still on the earlier revision.
     rig.put("failed", &[&[]]).await;
     assert!(rig.status().await.unwrap().connections.iter().any(|c| c.name == "failed" && c.removed && c.count == 1));
-    rig.queues().move_flow_files(MoveFlowFilesRequest { selection: select("failed", None), destination: "kept".into() }).await.unwrap();
+    rig.queues()
+        .move_flow_files(MoveFlowFilesRequest { selection: select("failed", None), destination: "kept".into() })
+        .await
+        .unwrap();
     while rig.backend.depths("t").await.unwrap().iter().any(|(queue, _)| &*queue.connection == "failed") {
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
     }
@@ -215,9 +240,13 @@ async fn flowfiles_are_selected_and_sent_back() {
     assert_refused(rig.list("quarantine", Some("${n:gt(")).await, Code::InvalidArgument, "condition");
     assert_refused(rig.list("faild", None).await, Code::NotFound, "`failed`?");
     let request = ReadContentRequest { selection: select("quarantine", Some("${n:equals('3')}")) };
-    assert_eq!(rig.queues().read_content(request).await.unwrap().into_inner().message().await.unwrap().unwrap().chunk, b"{\"n\":3}");
+    assert_eq!(
+        rig.queues().read_content(request).await.unwrap().into_inner().message().await.unwrap().unwrap().chunk,
+        b"{\"n\":3}"
+    );
 
-    let retried = rig.queues().retry_flow_files(RetryFlowFilesRequest { selection: select("quarantine", None) }).await.unwrap();
+    let retried =
+        rig.queues().retry_flow_files(RetryFlowFilesRequest { selection: select("quarantine", None) }).await.unwrap();
     assert_eq!((retried.get_ref().count, retried.get_ref().stranded), (3, 1));
     for (connection, expected) in [("ab", &["0", "2"][..]), ("failed", &["1"]), ("quarantine", &["3"])] {
         assert_eq!(rig.list(connection, None).await.unwrap(), expected);

@@ -29,7 +29,14 @@ fn shards(flow: &Flow) -> Vec<String> {
 
 #[test]
 fn a_typical_flow_is_cut_after_its_source_and_before_its_call() {
-    let nodes = [("source", "singleton: true"), ("expander", ""), ("transform", ""), ("bins", ""), ("call", ""), ("transform", "")];
+    let nodes = [
+        ("source", "singleton: true"),
+        ("expander", ""),
+        ("transform", ""),
+        ("bins", ""),
+        ("call", ""),
+        ("transform", ""),
+    ];
     let flow = flow(&nodes, &[(0, 1, ""), (1, 2, ""), (2, 3, ""), (3, 4, ""), (4, 5, "")]);
     assert_eq!(shards(&flow), ["n0 Single", "n1+n2+n3 Everywhere", "n4+n5 Everywhere"]);
     let cuts = plan(&flow).cuts;
@@ -53,16 +60,23 @@ fn a_long_chain_is_one_shard() {
 #[test]
 fn random_flows_keep_every_rule() {
     let kinds = ["source", "expander", "call", "keyed", "stateful", "line", "invalid", "bins", "funnel", "funnel"];
-    let settings = ["singleton: true", "schedule: { every: 1 sec }", "placement: { a: b }", "placement: { a: b, c: d }"];
+    let settings =
+        ["singleton: true", "schedule: { every: 1 sec }", "placement: { a: b }", "placement: { a: b, c: d }"];
     let cutting = ["durable: true", "partition_by: key", "prioritizer: oldest_first"];
     for seed in 0..1500 {
         let mut random = fastrand::Rng::with_seed(seed);
         let count = random.usize(1..10);
-        let mut sometimes = |choices: &[&'static str], among: usize, usual| *choices.get(random.usize(..among)).unwrap_or(&usual);
-        let nodes: Vec<_> = (0..count).map(|_| (sometimes(&kinds, 20, "transform"), sometimes(&settings, 16, ""))).collect();
-        let nodes: Vec<_> = nodes.into_iter().map(|(is, settings)| (is, if is == "funnel" { "" } else { settings })).collect();
+        let mut sometimes =
+            |choices: &[&'static str], among: usize, usual| *choices.get(random.usize(..among)).unwrap_or(&usual);
+        let nodes: Vec<_> =
+            (0..count).map(|_| (sometimes(&kinds, 20, "transform"), sometimes(&settings, 16, ""))).collect();
+        let nodes: Vec<_> =
+            nodes.into_iter().map(|(is, settings)| (is, if is == "funnel" { "" } else { settings })).collect();
         let marks: Vec<_> = (0..count * 2).map(|_| sometimes(&cutting, 24, "")).collect();
-        let connections: Vec<_> = marks[..random.usize(..count * 2)].iter().map(|mark| (random.usize(..count), random.usize(..count), *mark)).collect();
+        let connections: Vec<_> = marks[..random.usize(..count * 2)]
+            .iter()
+            .map(|mark| (random.usize(..count), random.usize(..count), *mark))
+            .collect();
         println!("seed {seed}");
         assert_rules(&nodes, &connections);
     }
@@ -87,13 +101,16 @@ fn assert_rules(nodes: &[(&str, &str)], connections: &[(usize, usize, &str)]) {
         assert!(to_rank == 0 || from_head == to_head && from_rank < to_rank, "every cycle is cut");
         reaches[from][to] = true;
     }
-    for (middle, from, to) in (0..nodes.len().pow(3)).map(|n| (n / nodes.len().pow(2), n / nodes.len() % nodes.len(), n % nodes.len())) {
+    for (middle, from, to) in
+        (0..nodes.len().pow(3)).map(|n| (n / nodes.len().pow(2), n / nodes.len() % nodes.len(), n % nodes.len()))
+    {
         reaches[from][to] |= reaches[from][middle] && reaches[middle][to];
     }
     let part_of = |index| plan.loops.iter().position(|part| part.connections.iter().any(|name| number(name) == index));
     for (index, &(from, to, _)) in connections.iter().enumerate() {
         assert_eq!(part_of(index).is_some(), reaches[to][from]);
-        for (other, &(other_from, ..)) in connections.iter().enumerate().filter(|(other, _)| part_of(*other).is_some()) {
+        for (other, &(other_from, ..)) in connections.iter().enumerate().filter(|(other, _)| part_of(*other).is_some())
+        {
             let is_together = reaches[to][from] && reaches[from][other_from] && reaches[other_from][from];
             assert_eq!(part_of(index) == part_of(other), is_together);
         }

@@ -21,7 +21,8 @@ fn a_groups_parameters_hide_and_build_on_those_around_it() {
 
 #[test]
 fn a_missing_value_is_reported_once_and_stops_only_its_users() {
-    let text = using("Port: '#{port}'", "port: { required: true }").replace("processors:", "processors:\n  b: { type: Start, terminate: success }");
+    let text = using("Port: '#{port}'", "port: { required: true }")
+        .replace("processors:", "processors:\n  b: { type: Start, terminate: success }");
     let compiled = check(&text);
     assert_errors(&compiled, &["`--param port=…"]);
     assert!(!can_start(&compiled, "a") && can_start(&compiled, "b"));
@@ -30,7 +31,10 @@ fn a_missing_value_is_reported_once_and_stops_only_its_users() {
 
 #[test]
 fn a_flow_is_checked_without_its_secrets() {
-    let text = using("Port: '#{port}', Template: '${a:append(#{port})}', Remember: true", "port: { env: FLUMEN_TEST_NEVER_SET }");
+    let text = using(
+        "Port: '#{port}', Template: '${a:append(#{port})}', Remember: true",
+        "port: { env: FLUMEN_TEST_NEVER_SET }",
+    );
     assert!(processor(&valid(check(&text)), "a").processor.as_ref().unwrap().stateful);
     assert_errors(&given(&text, &[], Secrets::Read), &["`FLUMEN_TEST_NEVER_SET` is not set"]);
     assert_errors(&check(&text.replace("append", "apend")), &["apend"]);
@@ -40,7 +44,9 @@ fn a_flow_is_checked_without_its_secrets() {
 #[test]
 fn a_secret_cannot_shape_the_plan() {
     let secret = "s: { env: HOME }, derived: '#{s}'";
-    for text in [using("Remember: '#{derived}'", secret), using("", secret).replace("Start", "Start\n    singleton: '#{s}'")] {
+    for text in
+        [using("Remember: '#{derived}'", secret), using("", secret).replace("Start", "Start\n    singleton: '#{s}'")]
+    {
         for secrets in [Secrets::Read, Secrets::Unknown] {
             let errors = listed(&given(&text, &[], secrets), Severity::Error);
             assert!(errors.iter().any(|error| error.contains("cannot come from an `env` or `file`")), "{errors:?}");
@@ -53,7 +59,8 @@ fn a_secret_file_is_read_and_never_quoted() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("key"), "hunter2\r\n").unwrap();
     let read = |properties: &str| {
-        let bundle = Bundle { folder: folder.path().display().to_string(), ..bundle(&using(properties, "key: { file: key }")) };
+        let bundle =
+            Bundle { folder: folder.path().display().to_string(), ..bundle(&using(properties, "key: { file: key }")) };
         compile(&bundle, &registry(), Secrets::Read)
     };
     assert_eq!(text_of(&valid(read("Text: '#{key}'")), "a"), "hunter2");

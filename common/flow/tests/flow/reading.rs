@@ -66,10 +66,19 @@ fn every_setting_reaches_the_graph() {
 fn the_way_a_file_is_saved_changes_nothing() {
     let identity = |text: &str| {
         let flow = valid(check(text));
-        format!("{:?} {:?}", flow.nodes.iter().map(|node| (&node.path, node.fingerprint)).collect::<Vec<_>>(), flow.connections)
+        format!(
+            "{:?} {:?}",
+            flow.nodes.iter().map(|node| (&node.path, node.fingerprint)).collect::<Vec<_>>(),
+            flow.connections
+        )
     };
-    let recased = WHOLE.replace("type: Start", "Type: START").replace("to: outer.in", "to: Outer.IN").replace("via: [success", "via: [Success");
-    for variant in [format!("\u{feff}{}", WHOLE.replace('\n', "\r\n")), format!("# Title\n---\n{WHOLE}\n\n---\n"), recased] {
+    let recased = WHOLE
+        .replace("type: Start", "Type: START")
+        .replace("to: outer.in", "to: Outer.IN")
+        .replace("via: [success", "via: [Success");
+    for variant in
+        [format!("\u{feff}{}", WHOLE.replace('\n', "\r\n")), format!("# Title\n---\n{WHOLE}\n\n---\n"), recased]
+    {
         assert_eq!(identity(&variant), identity(WHOLE));
     }
 }
@@ -87,7 +96,10 @@ fn scalars_keep_their_text() {
         assert_eq!(text_of(&valid(check(&with_processor(&format!("properties: {{ Text: {text} }}")))), "a"), text);
     }
     for text in ["", "~", "null"] {
-        assert_errors(&check(&with_processor(&format!("properties:\n      Text: {text}"))), &[":7:7…`Text` has no value"]);
+        assert_errors(
+            &check(&with_processor(&format!("properties:\n      Text: {text}"))),
+            &[":7:7…`Text` has no value"],
+        );
     }
 }
 
@@ -115,7 +127,8 @@ fn a_key_that_is_given_twice_is_an_error() {
 
 #[test]
 fn what_is_no_flow_is_refused() {
-    let bomb = (1..30).fold("x-0: &a0 [x, x]\n".to_owned(), |text, n| format!("{text}x-{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
+    let bomb =
+        (1..30).fold("x-0: &a0 [x, x]\n".to_owned(), |text, n| format!("{text}x-{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
     let tower = (1..200).fold("x-0: &a0 [x]\n".to_owned(), |text, n| format!("{text}x-{n}: &a{n} [*a{}]\n", n - 1));
     let crowd = (0..10_002).fold("name: t\nfunnels:\n".to_owned(), |text, n| format!("{text}  f{n}:\n"));
     for (text, expected) in [
@@ -143,15 +156,25 @@ fn named_files_are_bundled_from_the_folder_of_the_file_that_names_them() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
     fs::create_dir(folder.path().join("parts")).unwrap();
-    write("flow.yaml", "name: t\ngroups:\n  one: { file: ./parts/body.yaml }\n  two: { file: parts/body.yaml, parameters: { p: own } }");
-    write("parts/body.yaml", "parameters: { p: { include: ../text } }\nprocessors:\n  a: { type: Start, terminate: success, properties: { Text: '#{p}' } }");
+    write(
+        "flow.yaml",
+        "name: t\ngroups:\n  one: { file: ./parts/body.yaml }\n  two: { file: parts/body.yaml, parameters: { p: own } }",
+    );
+    write(
+        "parts/body.yaml",
+        "parameters: { p: { include: ../text } }\nprocessors:\n  a: { type: Start, terminate: success, properties: { Text: '#{p}' } }",
+    );
     write("text", "\u{feff}as it is: #{p}");
-    let read = || read_bundle(&folder.path().join("flow.yaml")).map(|bundle| compile(&bundle, &registry(), Secrets::Unknown));
+    let read =
+        || read_bundle(&folder.path().join("flow.yaml")).map(|bundle| compile(&bundle, &registry(), Secrets::Unknown));
     let flow = valid(read().unwrap());
     assert_eq!((text_of(&flow, "one/a"), text_of(&flow, "two/a")), ("as it is: #{p}", "own"));
 
     write("parts/body.yaml", "groups:\n  again: { file: body.yaml }\n  lost: { file: lost.yaml }");
-    assert_errors(&read().unwrap(), &["parts/body.yaml:2:18…includes itself", "parts/body.yaml:3:17…no file `lost.yaml`"]);
+    assert_errors(
+        &read().unwrap(),
+        &["parts/body.yaml:2:18…includes itself", "parts/body.yaml:3:17…no file `lost.yaml`"],
+    );
     fs::write(folder.path().join("parts/body.yaml"), b"\nnotes: caf\xe9").unwrap();
     assert!(read().err().unwrap().to_string().contains("body.yaml`: line 2 is not UTF-8"));
 
@@ -162,7 +185,9 @@ fn named_files_are_bundled_from_the_folder_of_the_file_that_names_them() {
 #[test]
 fn damaged_flows_never_panic_and_never_leave_a_relationship_unaccounted_for() {
     let mut random = fastrand::Rng::with_seed(7);
-    let pieces = ["", "é", "\n", " ", ": ", "- ", "[", "}", "#{", "#{x}", "${", "\"", "'", "*patient", "\r", "\\", "|", "~", "."];
+    let pieces = [
+        "", "é", "\n", " ", ": ", "- ", "[", "}", "#{", "#{x}", "${", "\"", "'", "*patient", "\r", "\\", "|", "~", ".",
+    ];
     for _ in 0..3000 {
         let mut text = WHOLE.to_owned();
         for _ in 0..random.usize(1..4) {

@@ -139,10 +139,16 @@ fn a_fingerprint_follows_behaviour_and_nothing_else() {
         + "parameters: { p: one, q: two, unused: 1 }\nservices: { s: { type: Pool, properties: { Text: '#{q}' } } }";
     let fingerprint = |from: &str, to: &str| valid(check(&base.replace(from, to))).nodes[0].fingerprint;
     let original = fingerprint("", "");
-    for (from, to) in [("unused: 1", "unused: 2"), ("Start", "Start\n    state: stopped\n    label: A"), ("Text: '#{p}', Pool: s", "pool: s, Text: '#{p}'")] {
+    for (from, to) in [
+        ("unused: 1", "unused: 2"),
+        ("Start", "Start\n    state: stopped\n    label: A"),
+        ("Text: '#{p}', Pool: s", "pool: s, Text: '#{p}'"),
+    ] {
         assert_eq!(fingerprint(from, to), original, "{to}");
     }
-    for (from, to) in [("p: one", "p: 1"), ("q: two", "q: 2"), ("Start", "Start\n    penalty: 1 sec"), ("Start", "Step")] {
+    for (from, to) in
+        [("p: one", "p: 1"), ("q: two", "q: 2"), ("Start", "Start\n    penalty: 1 sec"), ("Start", "Step")]
+    {
         assert_ne!(fingerprint(from, to), original, "{to}");
     }
 }
@@ -150,7 +156,8 @@ fn a_fingerprint_follows_behaviour_and_nothing_else() {
 #[test]
 fn an_operators_state_overrides_the_files() {
     let flow = valid(check(&with_processor("state: stopped")));
-    let record = FlowRecord { states: [("a".into(), flumen_storage::RunState::Running.into())].into(), ..Default::default() };
+    let record =
+        FlowRecord { states: [("a".into(), flumen_storage::RunState::Running.into())].into(), ..Default::default() };
     assert_eq!(processor(&flow, "a").run_state("a", &record), RunState::Running);
     assert_eq!(processor(&flow, "a").run_state("a", &FlowRecord::default()), RunState::Stopped);
 }
