@@ -64,8 +64,8 @@ impl ServerOrDirectory {
         let Some(directory) = self.data_dir.as_ref().filter(|_| self.server.server.is_none()) else {
             return work(self.server.transport()?).await;
         };
-        let has_data = directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-        ensure!(has_data, "there is no data directory at `{}`", directory.display());
+        // Opening would make one out of any folder.
+        ensure!(directory.join("flumen.redb").is_file(), "`{}` is not the data directory of a run", directory.display());
         let backend =
             Embedded::open(directory).context("cannot open --data-dir (use --server while `flumen run` is going)")?;
         let coordinator = Coordinator::new(backend.clone(), registry(), None, CancellationToken::new());
