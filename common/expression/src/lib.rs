@@ -29,6 +29,7 @@ pub mod limits;
 mod number;
 mod parameters;
 mod program;
+mod reference;
 mod regex;
 mod scope;
 mod syntax;
@@ -42,6 +43,7 @@ pub use error::{CompileError, EvalError};
 pub use expression::{BoundExpression, Expression};
 pub use number::Number;
 pub use parameters::Parameters;
+pub use reference::{call_reference_markdown, reference_examples, reference_markdown};
 pub use regex::{Groups, JavaRegex, Replacement, Search};
 pub use scope::{Scope, State};
 /// The result of an [`Expression`]: null, boolean, number, string, list or object.

@@ -2,6 +2,10 @@
 
 mod arguments;
 mod dates;
+mod embedded;
+mod encoding;
+mod entities;
+mod escaping;
 mod logic;
 mod numbers;
 mod search;
@@ -25,6 +29,9 @@ pub(crate) static SECTIONS: &[(&str, &[Function])] = &[
     ("Searching and replacing", search::FUNCTIONS),
     ("Numbers", numbers::FUNCTIONS),
     ("Dates and instants", dates::FUNCTIONS),
+    ("Escaping", escaping::FUNCTIONS),
+    ("Encoding and hashing", encoding::FUNCTIONS),
+    ("JSON and expressions in text", embedded::FUNCTIONS),
     ("Functions without a subject", system::FUNCTIONS),
     ("Functions", values::FUNCTIONS),
     ("Operators", values::OPERATORS),
