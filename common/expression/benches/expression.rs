@@ -137,8 +137,9 @@ fn templates(batches: &[Batch]) -> [f64; 5] {
         template(batches, "${filename:substringAfterLast('.'):toLower()}", |batch| {
             let filename = batch.values("filename");
             written(|row, out| {
-                let extension = filename.get(row).unwrap_or("").rsplit('.').next().unwrap_or("");
-                out.extend(extension.chars().flat_map(char::to_lowercase));
+                let (name, start) = (filename.get(row).unwrap_or(""), out.len());
+                out.push_str(name.rfind('.').map_or(name, |dot| &name[dot + 1..]));
+                out[start..].make_ascii_lowercase();
             })
         }),
         template(batches, "${qty:multiply(250):plus(99)}", |batch| {

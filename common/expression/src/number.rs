@@ -84,11 +84,15 @@ impl Number {
     }
 
     /// Appends the number as Java prints it: `42`, `42.0`, `1.0E7`.
+    #[inline]
     pub fn write_to(self, out: &mut String) {
-        let decimal = match self {
-            Self::Whole(whole) => return out.push_str(itoa::Buffer::new().format(whole)),
-            Self::Decimal(decimal) => decimal,
-        };
+        match self {
+            Self::Whole(whole) => out.push_str(itoa::Buffer::new().format(whole)),
+            Self::Decimal(decimal) => Self::write_decimal(decimal, out),
+        }
+    }
+
+    fn write_decimal(decimal: f64, out: &mut String) {
         if decimal.is_infinite() {
             return out.push_str(if decimal > 0.0 { "Infinity" } else { "-Infinity" });
         }

@@ -28,7 +28,11 @@ impl Program {
     }
 
     pub fn bind<'a>(&'a self, scope: &'a Scope<'a>) -> (Node<'a>, Runner<'a>) {
-        (eval::bind(&self.expr, scope), Runner { program: self, scratch: Scratch::default() })
+        (eval::bind(&self.expr, scope), self.runner())
+    }
+
+    pub fn runner(&self) -> Runner<'_> {
+        Runner { program: self, scratch: Scratch::default() }
     }
 
     /// The names of the documents that it reads.

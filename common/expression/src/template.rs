@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flumen_model::{Batch, Column, ColumnBuilder, FlowFile};
 
-use crate::eval::Text;
+use crate::eval::{Output, Text};
 use crate::program::{Program, Runner};
 use crate::scope::Meaning;
 use crate::tree::Form;
@@ -52,26 +52,34 @@ impl Template {
         {
             return (column.or(&Column::constant(""), rows), Vec::new());
         }
-        let mut bound = self.bind(scope);
         if self.is_uniform(scope) {
-            return match bound.text(0) {
+            return match self.bind(scope).text(0) {
                 Ok(text) => (Column::constant(text), Vec::new()),
                 Err(error) => (Column::absent(), (0..rows).map(|row| (row, error.clone())).collect()),
             };
         }
         let mut column = ColumnBuilder::with_capacity(rows);
         let mut failures = Vec::new();
-        for row in 0..rows {
-            let error = match bound.text(row) {
-                Ok(text) if column.bytes() + text.len() <= limits::COLUMN_BYTES => {
-                    column.push(text);
-                    continue;
+        let (output, mut runner) = (Output::bind(&self.0.expr, scope), self.0.runner());
+        for index in 0..rows {
+            let failed_before = failures.len();
+            column.push_with(|out| {
+                let start = out.len();
+                let written = runner.run(index, &[], |row| {
+                    output.write(row, out);
+                    if out.len() > limits::COLUMN_BYTES {
+                        row.fail::<()>(format_args!("one batch's values are over {} GiB", limits::COLUMN_BYTES >> 30));
+                    }
+                });
+                if let Err(error) = written {
+                    out.truncate(start);
+                    failures.push((index, error));
                 }
-                Ok(_) => EvalError::new(format!("one batch's values are over {} GiB", limits::COLUMN_BYTES >> 30)),
-                Err(error) => error,
-            };
-            column.push_absent();
-            failures.push((row, error));
+            });
+            if failures.len() > failed_before {
+                column.resize(index);
+                column.push_absent();
+            }
         }
         (column.finish(), failures)
     }

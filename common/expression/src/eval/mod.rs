@@ -8,12 +8,14 @@ mod datum;
 mod each;
 mod field;
 mod node;
+mod output;
 mod row;
 
 pub(crate) use datum::Datum;
 pub(crate) use each::{Each, Reduction, Source};
 pub(crate) use field::{Field, Step};
 pub(crate) use node::{Any, Flag, Node, Numeric, Text};
+pub(crate) use output::Output;
 pub(crate) use row::{Row, Scratch};
 
 use flumen_model::Batch;

@@ -80,12 +80,19 @@ impl<'r> Row<'r, '_> {
         value.or_else(|| self.fail(format_args!("{role} has no value")))
     }
 
-    /// Fails unless a text of this size may be made.
+    /// Fails unless a text may have this size.
     #[inline]
-    pub fn allow(&self, bytes: usize) -> Option<()> {
+    pub fn allow_size(&self, bytes: usize) -> Option<()> {
         if bytes > limits::TEXT_BYTES {
             return self.fail(format_args!("a result would be over the limit of {} MiB", limits::TEXT_BYTES >> 20));
         }
+        Some(())
+    }
+
+    /// Fails unless a text of this size may be made in the arena.
+    #[inline]
+    pub fn allow(&self, bytes: usize) -> Option<()> {
+        self.allow_size(bytes)?;
         if self.scratch.arena.allocated_bytes() > limits::EVALUATION_BYTES {
             return self.fail(format_args!("it needs over {} MiB of memory", limits::EVALUATION_BYTES >> 20));
         }

@@ -26,7 +26,8 @@ fn page(frame: &str, is_call: bool) -> String {
         let _ = write!(tables, "## {title}\n\n| Written | Gives | Meaning | Example |\n|---|---|---|---|\n");
         tables.extend(functions.iter().map(table_row).chain(["\n".to_owned()]));
     }
-    let notice = "<!-- Generated from common/expression/src. FLUMEN_BLESS=1 cargo test -p flumen-expression rewrites it. -->";
+    let notice =
+        "<!-- Generated from common/expression/src. FLUMEN_BLESS=1 cargo test -p flumen-expression rewrites it. -->";
     format!("{notice}\n{}", frame.replace("{{functions}}\n\n", &tables))
 }
 
@@ -52,7 +53,10 @@ fn limits_table() -> String {
         ("One property's values for a batch", mebibytes(limits::COLUMN_BYTES)),
         ("`evaluateELString`", format!("{} deep, {} calls", limits::REEVALUATION_DEPTH, limits::REEVALUATIONS)),
         ("A compiled regex", mebibytes(limits::REGEX_BYTES)),
-        ("Backtracking in one regex search", format!("{} steps, or at least {per_unit} per byte of text", limits::REGEX_BACKTRACKS)),
+        (
+            "Backtracking in one regex search",
+            format!("{} steps, or at least {per_unit} per byte of text", limits::REGEX_BACKTRACKS),
+        ),
         ("Nesting of a JSON document", limits::JSON_DEPTH.to_string()),
         ("One JSONPath search", format!("{} steps, and {per_unit} for each value and key", limits::JSON_PATH_STEPS)),
     ];

@@ -176,7 +176,8 @@ impl Reader<'_> {
         let sign = self.eat("+").map(|()| 1).or_else(|| self.eat("-").map(|()| -1))?;
         let separator = if is_localized || matches!(count, 3 | 5) { ":" } else { "" };
         let mut seconds = self.number(if is_localized && count == 1 { 1 } else { 2 }, 2, 0)?.0 * 3600;
-        for unit in [60, 1].into_iter().take(if count > 3 || self.mode != Mode::Exact { 2 } else { 1 }) {
+        for unit in [60, 1].into_iter().take(if count > 3 || is_localized || self.mode != Mode::Exact { 2 } else { 1 })
+        {
             let before = self.rest;
             match self.eat(separator).and_then(|()| self.number(2, 2, 0)) {
                 Some((value @ ..60, _)) => seconds += value * unit,

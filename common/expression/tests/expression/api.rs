@@ -42,7 +42,10 @@ fn functions_without_a_subject_read_the_machine_but_not_its_environment() {
     assert!(alone("${ip()}").parse::<std::net::IpAddr>().is_ok());
     assert!(!alone("${hostname()}").is_empty());
     assert_eq!(alone("${thread()}"), std::thread::current().name().unwrap());
-    assert_eq!(alone("${UUID():matches('[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}')}"), "true");
+    assert_eq!(
+        alone("${UUID():matches('[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}')}"),
+        "true"
+    );
     assert_eq!((0..200).map(|_| alone("${UUID()}")).collect::<HashSet<_>>().len(), 200);
     assert!(std::env::var_os("PATH").is_some());
     assert_eq!(alone("${PATH}${uuid}${fileSize}"), "");
@@ -53,7 +56,8 @@ fn functions_without_a_subject_read_the_machine_but_not_its_environment() {
 fn a_scope_adds_variables_locals_and_state() {
     let batch = batch(&[&[("line", "hidden"), ("n", "hidden")]]);
     let state = HashMap::from([("sum".to_owned(), "40".to_owned())]);
-    let scope = Scope::new(&batch).with_variable("n", Column::constant("2")).with_locals(["line", "$1"]).with_state(&state);
+    let scope =
+        Scope::new(&batch).with_variable("n", Column::constant("2")).with_locals(["line", "$1"]).with_state(&state);
     let template = template("${line}/${'$1':toUpper()}/${getStateValue('sum'):plus(${n})}");
     assert_eq!(template.bind(&scope).text_with(0, &[Some("a"), Some("b")]).unwrap(), "a/B/42");
 }
@@ -97,7 +101,12 @@ fn a_condition_is_one_boolean_expression() {
 
 #[test]
 fn errors_point_at_the_character() {
-    for (text, offset, part) in [("é ${a:toUper()}", 6, "did you mean `toUpper`"), ("${a:replace('x' 'y')}", 16, "expected `,`"), ("${count}", 2, "${'count'}"), ("${a:substring()}", 4, "substring(start, [end])")] {
+    for (text, offset, part) in [
+        ("é ${a:toUper()}", 6, "did you mean `toUpper`"),
+        ("${a:replace('x' 'y')}", 16, "expected `,`"),
+        ("${count}", 2, "${'count'}"),
+        ("${a:substring()}", 4, "substring(start, [end])"),
+    ] {
         let error = Template::compile(text, &Parameters::default()).unwrap_err();
         assert!(error.offset == offset && error.message.contains(part), "{text}: {error}");
     }

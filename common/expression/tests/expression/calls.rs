@@ -31,7 +31,15 @@ fn values_are_typed() {
 
 #[test]
 fn mistakes_are_named() {
-    for (text, part) in [("eqStrng(1, 2)", "did you mean `eqString`"), ("qty = 3", "`==`"), ("reslt", "no variable `reslt`"), (r#""a" + 1"#, "expected a number"), ("1 / 0", "divides by zero"), ("getElemAt(result, 0)", "expected a list, found an object"), ("readField(<builtin:key/a>)", "starts with `builtin:document/NAME`")] {
+    for (text, part) in [
+        ("eqStrng(1, 2)", "did you mean `eqString`"),
+        ("qty = 3", "`==`"),
+        ("reslt", "no variable `reslt`"),
+        (r#""a" + 1"#, "expected a number"),
+        ("1 / 0", "divides by zero"),
+        ("getElemAt(result, 0)", "expected a list, found an object"),
+        ("readField(<builtin:key/a>)", "starts with `builtin:document/NAME`"),
+    ] {
         assert!(value(text).unwrap_err().contains(part), "{text}");
     }
 }
@@ -49,7 +57,9 @@ fn the_documented_acknowledgement_is_routed_from_an_attribute_or_the_content() {
     let batch = crate::batch(&rows.iter().map(|row| &row[..]).collect::<Vec<_>>());
     let documents = Documents::from_iter([("secondary", "content")]);
     assert!(condition.needs_content(&documents) && !condition.needs_content(&Documents::default()));
-    let shifted = Scope::new(&batch).with_documents(&documents).with_contents((0..150).map(|row| kinds[(row + 1) % 4].as_bytes()));
+    let shifted = Scope::new(&batch)
+        .with_documents(&documents)
+        .with_contents((0..150).map(|row| kinds[(row + 1) % 4].as_bytes()));
     for (shift, scope) in [Scope::new(&batch), shifted].iter().enumerate() {
         let mut bound = condition.bind(scope);
         for row in 0..150 {

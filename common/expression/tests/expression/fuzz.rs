@@ -11,7 +11,32 @@ fn rounds() -> usize {
 }
 
 fn mutate(text: &str, donor: &str, rng: &mut Rng) -> String {
-    const PIECES: [&str; 24] = ["${", "}", "#{", "(", ")", "[", "]", "'", "\"", "\\", ":", ",", "$", "|", "<", "-", "é", "🚚", "\n", "0", ".", "*", "9223372036854775807", "null"];
+    const PIECES: [&str; 24] = [
+        "${",
+        "}",
+        "#{",
+        "(",
+        ")",
+        "[",
+        "]",
+        "'",
+        "\"",
+        "\\",
+        ":",
+        ",",
+        "$",
+        "|",
+        "<",
+        "-",
+        "é",
+        "🚚",
+        "\n",
+        "0",
+        ".",
+        "*",
+        "9223372036854775807",
+        "null",
+    ];
     let mut characters: Vec<char> = text.chars().collect();
     for _ in 0..rng.usize(1..3) {
         let start = rng.usize(..=characters.len());
@@ -62,7 +87,10 @@ fn call_expressions_survive_mutations() {
         let [left, right] = [0; 2].map(|_| seeds[rng.usize(..seeds.len())]);
         let text = match rng.u8(..3) {
             0 => format!("{left} {} {right}", ["+", "==", "<", "&&", "%", "/"][rng.usize(..6)]),
-            1 => format!("{}({left}, {right})", ["nth", "format", "equals", "toDate", "matches", "jsonPath"][rng.usize(..6)]),
+            1 => format!(
+                "{}({left}, {right})",
+                ["nth", "format", "equals", "toDate", "matches", "jsonPath"][rng.usize(..6)]
+            ),
             _ => mutate(left, right, &mut rng),
         };
         match Expression::compile(&text, &Parameters::default()) {

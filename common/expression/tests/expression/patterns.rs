@@ -4,7 +4,10 @@ use flumen_expression::{DatePattern, JavaRegex, Moment, Replacement, Zone};
 
 fn replaced(pattern: &str, text: &str, replacement: &str) -> String {
     let mut out = String::new();
-    JavaRegex::new(pattern).unwrap().replace(text, &Replacement::new(replacement), usize::MAX, usize::MAX, &mut out).unwrap();
+    JavaRegex::new(pattern)
+        .unwrap()
+        .replace(text, &Replacement::new(replacement), usize::MAX, usize::MAX, &mut out)
+        .unwrap();
     out
 }
 
@@ -40,7 +43,8 @@ fn what_a_date_pattern_prints_it_reads_back() {
     for text in ["uuuuMMddHHmmssSSSXXXX", "EEEE d MMMM y G, h:m:s.SSS a OOOO", "YYYY-ww-e A xxxxx", "u D k m s n O"] {
         let pattern = DatePattern::compile(text).unwrap();
         for _ in 0..500 {
-            let (moment, mut out) = (Moment::from_millis(rng.i64(-90_000_000_000_000..300_000_000_000_000)), String::new());
+            let (moment, mut out) =
+                (Moment::from_millis(rng.i64(-90_000_000_000_000..300_000_000_000_000)), String::new());
             pattern.format(moment, &zones[rng.usize(..4)], &mut out);
             assert_eq!(pattern.parse_exact(&out, Zone::utc()), Ok(moment), "{text}");
         }

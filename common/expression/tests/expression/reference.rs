@@ -1,6 +1,8 @@
 //! The reference pages are current, and their examples true.
 
-use flumen_expression::{Expression, Parameters, Scope, call_reference_markdown, reference_examples, reference_markdown};
+use flumen_expression::{
+    Expression, Parameters, Scope, call_reference_markdown, reference_examples, reference_markdown,
+};
 
 #[test]
 fn the_pages_are_current() {
@@ -24,7 +26,9 @@ fn the_examples_give_what_the_pages_say() {
     for (text, expected) in reference_examples() {
         let result = match text.starts_with("${") {
             true => crate::evaluate(text, &attributes).unwrap(),
-            false => Expression::compile(text, &Parameters::default()).unwrap().evaluate(&scope, 0).unwrap().to_string(),
+            false => {
+                Expression::compile(text, &Parameters::default()).unwrap().evaluate(&scope, 0).unwrap().to_string()
+            }
         };
         assert_eq!(result, expected, "{text}");
     }
