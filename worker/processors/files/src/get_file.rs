@@ -14,6 +14,7 @@ use std::time::Duration;
 use flumen_expression::{JavaRegex, Template};
 use flumen_model::{BatchBuilder, Content, ContentWriter, Id};
 use flumen_processor::*;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use crate::claim::{FileClaim, RESERVED_PREFIX};
@@ -27,7 +28,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     details: "\
 Files are taken in the order of their names. GetFile first moves them into a hidden `.flumen-claim-…` directory beside \
 them, so it needs the right to write there, and deletes that after the commit. After a crash the processor of the same \
-flow and name finishes what it finds, and takes no file twice. It warns of claims that another has left for an hour.
+flow and name finishes what it finds, and takes no file twice. It warns of claims that another has left for an hour, \
+and of files that it cannot take.
 
 A file waits while a process has it open for writing, and until it has been unchanged for 1 second. Where open files \
 cannot be told (another user's files, a network share, systems other than Linux), it must be unchanged for 5 seconds; \
@@ -163,6 +165,10 @@ impl Intake {
         let unusable = |error: String| Error::unavailable(format!("`Input Directory` cannot be used: {error}"));
         let directory = self.settings.directory.evaluate_alone().map_err(|error| unusable(error.to_string()))?;
         self.root = std::path::absolute(directory).map_err(|error| unusable(error.to_string()))?.components().collect();
+        if !self.settings.keep {
+            let access = rustix::fs::access(&self.root, rustix::fs::Access::WRITE_OK);
+            access.map_err(|error| trouble("take files from", &self.root, error.into()))?;
+        }
         let (mut directories, mut is_complete) = (vec![self.root.clone()], true);
         while let Some(directory) = directories.pop() {
             match self.list_one(&directory, &mut directories, cx) {
@@ -231,35 +237,22 @@ impl Intake {
 /// Taking files in.
 impl Intake {
     fn poll(&mut self, room: usize, cx: &Context) -> Result<Emission, Error> {
-        if self.files.is_empty() && self.abandoned.is_empty() {
+        if self.is_done() {
             self.list(cx)?;
         }
         let mut batch = BatchBuilder::default();
-        let claim = match self.abandoned.pop() {
-            Some(claim) => Some(claim),
-            None => self.take_listed(room, &mut batch, cx)?,
-        };
         let mut emission = Emission::default();
-        if let Some(claim) = claim {
-            if !claim.is_committed(cx) {
-                self.read_claim(&claim, &mut batch, cx).map_err(|error| trouble("take in", &claim.directory, error))?;
-            }
-            if batch.is_empty() {
-                claim.delete(cx).map_err(|error| trouble("delete", &claim.directory, error))?;
-            } else {
-                claim.record(cx);
-                self.emitted.lock().insert(claim.token.clone());
-                let (emitted, cx) = (self.emitted.clone(), cx.clone());
-                let delete = move |cx: &Context| {
-                    let deleted = claim.delete(cx).map_err(|error| trouble("delete", &claim.directory, error));
-                    emitted.lock().remove(&claim.token);
-                    deleted
-                };
-                emission.let_go = Some(Box::pin(async move { cx.blocking(delete).await }));
+        if let Some(claim) = self.abandoned.pop().or_else(|| self.take_listed(room, &mut batch, cx)) {
+            match self.empty_claim(&claim, cx) {
+                Ok(files) if files.is_empty() => {}
+                Ok(files) => (batch, emission.let_go) = (files, Some(self.emit(claim, cx))),
+                Err(error) if self.is_done() => return Err(error),
+                // The next listing finds the claim again. Until then, it must not hold up the other files.
+                Err(error) => self.warn_once(&claim.directory, error, cx),
             }
         }
         emission.outputs.extend((!batch.is_empty()).then(|| (SUCCESS, batch.finish())));
-        emission.then = match self.files.is_empty() && self.abandoned.is_empty() {
+        emission.then = match self.is_done() {
             false => Then::More,
             true if self.unready => Then::Unready,
             true => Then::Rest,
@@ -267,8 +260,37 @@ impl Intake {
         Ok(emission)
     }
 
+    fn is_done(&self) -> bool {
+        self.files.is_empty() && self.abandoned.is_empty()
+    }
+
+    /// The claim's files that are not committed. A claim that has none is deleted.
+    fn empty_claim(&mut self, claim: &FileClaim, cx: &Context) -> Result<BatchBuilder, Error> {
+        let mut batch = BatchBuilder::default();
+        if !claim.is_committed(cx) {
+            self.read_claim(claim, &mut batch, cx).map_err(|error| trouble("take in", &claim.directory, error))?;
+        }
+        if batch.is_empty() {
+            claim.delete(cx).map_err(|error| trouble("delete", &claim.directory, error))?;
+        }
+        Ok(batch)
+    }
+
+    /// Notes that the claim's files are on their way, and gives what deletes them after the commit.
+    fn emit(&self, claim: FileClaim, cx: &Context) -> BoxFuture<'static, Result<(), Error>> {
+        claim.record(cx);
+        self.emitted.lock().insert(claim.token.clone());
+        let (emitted, cx) = (self.emitted.clone(), cx.clone());
+        let delete = move |cx: &Context| {
+            let deleted = claim.delete(cx).map_err(|error| trouble("delete", &claim.directory, error));
+            emitted.lock().remove(&claim.token);
+            deleted
+        };
+        Box::pin(async move { cx.blocking(delete).await })
+    }
+
     /// Claims the next files of one directory or, if they are to be kept, copies them into `batch`.
-    fn take_listed(&mut self, room: usize, batch: &mut BatchBuilder, cx: &Context) -> Result<Option<FileClaim>, Error> {
+    fn take_listed(&mut self, room: usize, batch: &mut BatchBuilder, cx: &Context) -> Option<FileClaim> {
         let limit = self.settings.batch_size.map_or(POLL_FILES, usize::from).min(room.max(1));
         let (mut claim, mut count, mut inline_bytes, mut bytes) = (None::<FileClaim>, 0, 0, 0);
         while count < limit && inline_bytes < POLL_INLINE_BYTES && bytes < POLL_BYTES {
@@ -281,13 +303,10 @@ impl Intake {
                     inline_bytes += if len <= ContentWriter::INLINE_BYTES as u64 { len } else { 0 };
                 }
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) if count == 0 && claim.is_none() && self.files.is_empty() => {
-                    return Err(trouble("take", &path, error));
-                }
                 Err(error) => self.warn_once(&path, trouble("take", &path, error), cx),
             }
         }
-        Ok(claim)
+        claim
     }
 
     /// The file's size, if it was taken.
@@ -328,7 +347,6 @@ impl Intake {
         Ok(Some(metadata.len()))
     }
 
-    /// Adds all of a claim's files. If that fails, the next listing finds the claim again.
     fn read_claim(&mut self, claim: &FileClaim, batch: &mut BatchBuilder, cx: &Context) -> io::Result<()> {
         let mut names = match fs::read_dir(&claim.directory) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
@@ -344,7 +362,11 @@ impl Intake {
                 let target = fs::read_link(&path)?;
                 let claimed = claim.directory.join(&target);
                 path = if claimed.is_file() && target.iter().count() == 1 { claimed } else { claim.home.join(target) };
-                metadata = fs::metadata(&path)?;
+                metadata = match fs::metadata(&path) {
+                    // Its target has been taken since, under its own name.
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                    found => found?,
+                };
             }
             let content = if is_shared || metadata.len() <= ContentWriter::INLINE_BYTES as u64 {
                 copy(&path, metadata.len(), cx)?

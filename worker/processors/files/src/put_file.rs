@@ -124,10 +124,6 @@ impl Call for PutFile {
     fn rows_per_call(&self) -> usize {
         FILES_PER_CALL
     }
-
-    fn reads_content(&self) -> bool {
-        true
-    }
 }
 
 /// A FlowFile on its way to the disk.
@@ -163,6 +159,9 @@ fn side_by_side<T: Send>(items: impl Iterator<Item = T> + Send, threads: usize, 
 
 impl Writer {
     fn put(&self, input: &Batch, cx: &Context) -> Vec<Result<(), Error>> {
+        // A large content is streamed, even if it is made of small pieces.
+        let loaded = (input.bytes() < LARGE_BYTES).then(|| invoke::preload(input.clone(), cx));
+        let input = loaded.as_ref().unwrap_or(input);
         let mut jobs: Vec<Result<Job, Error>> = input.iter().map(|_| Err(Error::Stopped)).collect();
         let large = input.iter().filter(|flowfile| flowfile.size() >= LARGE_BYTES).count();
         side_by_side(jobs.iter_mut().enumerate(), large.min(WRITERS_PER_CALL), |(row, job)| {
@@ -355,5 +354,17 @@ impl Write for EagerFile<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_or_failing_disk_is_not_the_flowfiles_fault() {
+        let blame = |code| trouble(Path::new("f"), io::Error::from_raw_os_error(code));
+        assert!([libc::ENOSPC, libc::EDQUOT, libc::EIO].map(blame).iter().all(|error| matches!(error, Error::Unavailable(_))));
+        assert!([libc::EACCES, libc::ENAMETOOLONG].map(blame).iter().all(|error| matches!(error, Error::Failed(_))));
     }
 }

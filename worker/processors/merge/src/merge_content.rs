@@ -28,7 +28,7 @@ old. Each worker packs its own bins, unless there is a `Bin Termination Check`. 
 `fragment.count` of them (one fragment is enough to carry it), and joins them by `fragment.index`. A whole that is \
 incomplete at `Max Bin Age` goes to `failure`. A replayed fragment goes to `original` and is not merged twice, also \
 when its whole has been merged already: the last 2,000 or more wholes of a split are remembered, and fewer if the \
-fragments have unrelated uuids.
+fragments have unrelated uuids. Another FlowFile with an index that is taken starts the next whole.
 
 Differences from NiFi:
 
