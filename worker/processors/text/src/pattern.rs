@@ -48,15 +48,20 @@ impl Pieces {
 
     pub fn bind<'a>(&'a self, scope: &'a Scope<'a>) -> BoundPieces<'a> {
         let bind = |piece: &'a Piece| match piece {
-            Piece::Written(text) => Ok(text.as_str()),
-            Piece::Computed(template) => Err(template.bind(scope)),
+            Piece::Written(text) => BoundPiece::Written(text),
+            Piece::Computed(template) => BoundPiece::Computed(Box::new(template.bind(scope))),
         };
         BoundPieces { pieces: self.0.iter().map(bind).collect(), text: String::new() }
     }
 }
 
+enum BoundPiece<'a> {
+    Written(&'a str),
+    Computed(Box<Bound<'a>>),
+}
+
 pub struct BoundPieces<'a> {
-    pieces: Vec<Result<&'a str, Bound<'a>>>,
+    pieces: Vec<BoundPiece<'a>>,
     text: String,
 }
 
@@ -66,8 +71,8 @@ impl BoundPieces<'_> {
         self.text.clear();
         for piece in &mut self.pieces {
             match piece {
-                Ok(written) => self.text.push_str(written),
-                Err(computed) => append(computed.text(row)?, &mut self.text),
+                BoundPiece::Written(written) => self.text.push_str(written),
+                BoundPiece::Computed(computed) => append(computed.text(row)?, &mut self.text),
             }
         }
         Ok(&self.text)
