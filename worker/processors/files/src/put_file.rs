@@ -30,7 +30,7 @@ Differences from NiFi:
 
 - A FlowFile succeeds if a file with the same name and the same bytes is already there, so a replay is harmless.
 - A `filename` that holds `/`, or is `.` or `..`, goes to `failure`. So does a FlowFile whose attributes put `..` into \
-`Directory`.
+`Directory`, or leave the `${…}` before its first `/` empty.
 - `replace` swaps the file in one step.
 - If the permissions, owner, group or time cannot be set, the FlowFile goes to `failure` and no file appears.",
     input: Input::Required,
@@ -38,17 +38,7 @@ Differences from NiFi:
     dynamic: None,
     relationships: RELATIONSHIPS,
     writes: &[],
-    build: |setup| {
-        let settings: Settings = setup.properties()?;
-        if settings.directory.as_constant() == Some("") {
-            return setup.invalid("Directory", "must not be empty");
-        }
-        Some(Processor::call(PutFile(Arc::new(Writer {
-            settings,
-            counting: Mutex::new(()),
-            creating: Mutex::new(()),
-        }))))
-    },
+    build,
 };
 
 relationships! {
@@ -97,10 +87,30 @@ const WRITERS_PER_CALL: usize = 4;
 const SYNCS_AT_ONCE: usize = 8;
 const WRITEBACK_BYTES: usize = 2 << 20;
 
+fn build(setup: &mut Setup) -> Option<Processor> {
+    let settings: Settings = setup.properties()?;
+    if settings.directory.as_constant() == Some("") {
+        return setup.invalid("Directory", "must not be empty");
+    }
+    let text = settings.directory.source();
+    let first = Template::expression_ranges(text)
+        .into_iter()
+        .find(|range| range.start == 0 && text[range.end..].starts_with('/'));
+    let base = first.and_then(|range| Template::compile(&text[range], setup.environment.parameters).ok());
+    Some(Processor::call(PutFile(Arc::new(Writer {
+        settings,
+        base,
+        counting: Mutex::new(()),
+        creating: Mutex::new(()),
+    }))))
+}
+
 struct PutFile(Arc<Writer>);
 
 struct Writer {
     settings: Settings,
+    /// The expression before the directory's first `/`. If it were empty, the path would start at the root.
+    base: Option<Template>,
     /// Held from counting a directory's files until the new ones are in it.
     counting: Mutex<()>,
     /// Held until a new directory is synced, so that no other call succeeds in it before that.
@@ -189,6 +199,11 @@ impl Writer {
     }
 
     fn write(&self, flowfile: FlowFile<'_>, cx: &Context) -> Result<Job, Error> {
+        if let Some(base) = &self.base
+            && base.evaluate(flowfile)?.is_empty()
+        {
+            return Err(Error::failed(format!("`Directory` starts with `{}`, which is empty", base.source())));
+        }
         let (directory, stamp) = (self.settings.directory(flowfile)?, self.settings.stamp(flowfile)?);
         let name = flowfile.attribute("filename").or_else(|| flowfile.attribute("uuid")).unwrap_or_default();
         if matches!(name, "" | "." | "..") || name.contains(['/', '\0']) {
@@ -364,7 +379,12 @@ mod tests {
     #[test]
     fn a_full_or_failing_disk_is_not_the_flowfiles_fault() {
         let blame = |code| trouble(Path::new("f"), io::Error::from_raw_os_error(code));
-        assert!([libc::ENOSPC, libc::EDQUOT, libc::EIO].map(blame).iter().all(|error| matches!(error, Error::Unavailable(_))));
+        assert!(
+            [libc::ENOSPC, libc::EDQUOT, libc::EIO]
+                .map(blame)
+                .iter()
+                .all(|error| matches!(error, Error::Unavailable(_)))
+        );
         assert!([libc::EACCES, libc::ENAMETOOLONG].map(blame).iter().all(|error| matches!(error, Error::Failed(_))));
     }
 }

@@ -83,7 +83,7 @@ fn build(setup: &mut Setup) -> Option<Processor> {
         return setup.invalid("Custom Text", "needs `Data Format` to be `Text` and `Unique FlowFiles` to be false");
     }
     let (settings, attributes) = (Arc::new(settings), attributes?.into());
-    Some(Processor::source(Generator { settings, attributes, seed: 0, firing: None }).stateful(false))
+    Some(Processor::source(Generator { settings, attributes, seed: 0, firing: None }))
 }
 
 #[async_trait]

@@ -8,6 +8,7 @@ mod extract_text;
 mod fragments;
 mod generate_flowfile;
 mod hash_content;
+mod json_array;
 mod pattern;
 mod replace_text;
 mod replacement;

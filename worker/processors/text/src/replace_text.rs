@@ -15,7 +15,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     summary: "Rewrites text, line by line or as a whole.",
     details: r"Line by line, content of any size is streamed (in UTF-16, up to 128 MB), and regexes see each line with its ending. One line, or the whole text, can grow to 256 MB.
 
-With a regex, `$1` in the replacement is a group, `$0` is the match and `\$` is a dollar; an expression reads a group as `${'$1'}`. What an expression gives is always plain text, in the regex and in the replacement.
+With a regex, `$1` in the replacement is a group, `$0` is the match and `\$` is a dollar; an expression reads a group as `${'$1'}`. What an expression gives is always plain text, in the regex and in the replacement. The regex `.*` means all of the text, once.
 
 Differences from NiFi:
 

@@ -180,6 +180,8 @@ fn attributes_cannot_lead_out_of_the_directory() {
     let (inner, outside) = (directory.path().join("inner"), directory.path().join("outside"));
     let files = ["../outside", outside.to_str().unwrap(), "..", "", "a\0b"].map(|name| (name, "x"));
     assert_eq!(put(&inner, &[], &files).get("failure").len(), 5);
+    let rooted = format!("${{missing}}{}", inner.display());
+    assert_reason(put(Path::new(&rooted), &[], &[("f", "x")]).only("failure"), "which is empty");
     assert_reason(put(&inner.join("${up}"), &[], &[("outside", "x")]).only("failure"), "`..`");
     assert_reason(
         put(&inner, &[("Create Missing Directories", "false")], &[("f", "x")]).only("failure"),

@@ -78,3 +78,19 @@ fn json_that_is_not_one_array_fails() {
     }
     assert_eq!(run("SplitJson", &[("JsonPath Expression", "$")], &[], "\u{feff}[1,2]\r\n").texts("split"), ["1", "2"]);
 }
+
+#[test]
+fn a_streamed_array_splits_like_a_small_one() {
+    let padding = " ".repeat(4 << 20);
+    for array in
+        [r#"[{"a":"],\"\\"}, [1,[2]] ,null,"x,y",1.50]"#, "[ ]", "[1,]", "[,1]", "[1 2]", "[{]}]", "[1", "[1][2]"]
+    {
+        let split = |content: String| {
+            let mut runner = start("SplitJson", &[("JsonPath Expression", "$[*]")], &[]);
+            let content = stored(&runner, content.as_bytes());
+            let outcome = runner.enqueue(content, &[]).run_blocking().unwrap();
+            (outcome.texts("split").join("\n"), outcome.get("split").len(), outcome.get("failure").len())
+        };
+        assert_eq!(split(format!("\u{feff}\r\n{array}{padding}")), split(array.to_owned()), "{array}");
+    }
+}
