@@ -3,7 +3,7 @@
 use flumen_expression::{Bound, Scope, Template};
 use flumen_model::Batch;
 use flumen_processor::{
-    Context, Descriptor, Error, Input, Processor, Properties, Setup, Transform, Verdicts, choices, properties,
+    Computed, Context, Descriptor, Error, Input, Processor, Properties, Setup, Transform, Verdicts, choices, properties,
     relationships,
 };
 
@@ -51,7 +51,7 @@ properties! {
         /// The attribute that holds the count.
         "Retry Attribute" attribute: String = "flowfile.retries",
         /// How often a FlowFile may go to `retry`.
-        "Maximum Retries" maximum: Template = "3",
+        "Maximum Retries" maximum: Computed<u64> = "3",
         /// Whether FlowFiles for `retry` wait out the processor's penalty.
         "Penalize Retries" penalizes: bool = "true",
         /// Whether a count that is not a whole number is a failure. Otherwise counting starts again.
@@ -64,9 +64,6 @@ properties! {
 fn build(setup: &mut Setup) -> Option<Processor> {
     let (settings, on_exceeded) = (setup.properties::<Settings>(), setup.dynamic());
     let settings = settings?;
-    if settings.maximum.as_constant().is_some_and(|text| text.trim().parse::<u32>().is_err()) {
-        return setup.invalid("Maximum Retries", "must be a whole number, 0 or more");
-    }
     let owner_attribute = format!("{}.uuid", settings.attribute);
     Some(Processor::transform(RetryFlowFile { settings, owner_attribute, on_exceeded: on_exceeded? }))
 }
@@ -109,7 +106,7 @@ impl Transform for RetryFlowFile {
         out.each(|flowfile, out| {
             let row = flowfile.row;
             let count = self.next_count(counts.get(row), owners.get(row), cx)?;
-            if count <= crate::rows::whole_number("Maximum Retries", maximum.text(row)?)? {
+            if i128::from(count) <= i128::from(*maximum.get(row)?) {
                 out.set(row, &self.settings.attribute, itoa::Buffer::new().format(count));
                 retried.push(row);
                 return Ok(RETRY);
