@@ -80,7 +80,8 @@ struct DistributeLoad {
 
 impl Transform for DistributeLoad {
     fn transform(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
-        let is_open = |target: &&Target| self.strategy == Strategy::RoundRobin || !(cx.is_full)(Some(target.relationship));
+        let is_open =
+            |target: &&Target| self.strategy == Strategy::RoundRobin || !(cx.is_full)(Some(target.relationship));
         let mut open = Vec::from_iter(self.targets.iter().filter(is_open));
         if open.is_empty() {
             // The batch is already under way, and backpressure holds back the next.

@@ -3,8 +3,8 @@
 use flumen_expression::{Bound, Scope, Template};
 use flumen_model::Batch;
 use flumen_processor::{
-    Computed, Context, Descriptor, Error, Input, Processor, Properties, Setup, Transform, Verdicts, choices, properties,
-    relationships,
+    Computed, Context, Descriptor, Error, Input, Processor, Properties, Setup, Transform, Verdicts, choices,
+    properties, relationships,
 };
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
@@ -79,13 +79,16 @@ impl RetryFlowFile {
     fn next_count(&self, count: Option<&str>, owner: Option<&str>, cx: &Context) -> Result<i64, Error> {
         let Settings { attribute, fails_on_text, reuse, .. } = &self.settings;
         let count = match count.map(|text| text.trim().parse::<i64>()) {
-            Some(Err(_)) if *fails_on_text => return Err(Error::failed(format!("`{attribute}` is not a whole number"))),
+            Some(Err(_)) if *fails_on_text => {
+                return Err(Error::failed(format!("`{attribute}` is not a whole number")));
+            }
             count => count.and_then(Result::ok).unwrap_or(0),
         };
         let Some(other) = owner.filter(|owner| !owner.trim().is_empty() && *owner != cx.component) else {
             return Ok(count.saturating_add(1));
         };
-        let reason = format!("`{attribute}` was counted by `{other}`; give each RetryFlowFile its own `Retry Attribute`");
+        let reason =
+            format!("`{attribute}` was counted by `{other}`; give each RetryFlowFile its own `Retry Attribute`");
         match reuse {
             Reuse::Fail => return Err(Error::Failed(reason)),
             Reuse::Warn => tracing::warn!(component = cx.component, "{reason}"),

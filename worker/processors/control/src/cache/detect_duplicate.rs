@@ -81,7 +81,10 @@ impl Call for DetectDuplicate {
             let scope = Scope::new(input);
             let mut description = settings.description.bind(&scope);
             rows::by_key(("Cache Entry Identifier", &settings.key), input, out, |row| {
-                Ok(Entry { value: description.text(row)?.to_owned().into(), visit: cx.visit(input.flowfile(row)).salt() })
+                Ok(Entry {
+                    value: description.text(row)?.to_owned().into(),
+                    visit: cx.visit(input.flowfile(row)).salt(),
+                })
             })
         };
         let claim = |index: usize, known: Option<Entry>| match (known, &groups[index].rows[0].1) {

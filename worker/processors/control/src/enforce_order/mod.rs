@@ -130,7 +130,12 @@ impl Gatherer for EnforceOrder {
     }
 
     fn tally(&self, key: Option<&str>) -> Box<dyn Tally> {
-        Box::new(Queue { settings: self.0.clone(), group: key.map(str::to_owned), initial: None, members: BTreeSet::new() })
+        Box::new(Queue {
+            settings: self.0.clone(),
+            group: key.map(str::to_owned),
+            initial: None,
+            members: BTreeSet::new(),
+        })
     }
 
     /// A bin is of one group and in order, and any gap in it has timed out.
@@ -149,7 +154,8 @@ impl Gatherer for EnforceOrder {
             let (_, next) = reached.get_or_insert_with(|| (group.to_owned(), progress.next(group).unwrap_or(initial)));
             let visit = cx.visit(bin.flowfile(row));
             let recalled = || passes.iter().find(|(passed, _)| *passed == visit).map(|&(_, overtook)| overtook);
-            let overtook = if number >= *next { Some(number > *next) } else { progress.recall(visit).or_else(recalled) };
+            let overtook =
+                if number >= *next { Some(number > *next) } else { progress.recall(visit).or_else(recalled) };
             if overtook != Some(false) {
                 out.set(row, EXPECTED, itoa::Buffer::new().format(*next));
             }

@@ -47,7 +47,8 @@ impl Progress<'_> {
         let swept_ms: i64 = self.state.get(SWEPT).and_then(|time| time.parse().ok()).unwrap_or(0);
         if self.now_ms - swept_ms > SWEEP_INTERVAL_MS {
             let oldest_ms = self.oldest_ms();
-            self.state.retain(|key, value| !key.starts_with(GROUP_PREFIX) || next_if_active(value, oldest_ms).is_some());
+            self.state
+                .retain(|key, value| !key.starts_with(GROUP_PREFIX) || next_if_active(value, oldest_ms).is_some());
             self.state.insert(SWEPT.to_owned(), self.now_ms.to_string());
         }
     }

@@ -44,7 +44,11 @@ properties! {
 
 fn build(setup: &mut Setup) -> Option<Processor> {
     let Settings { line, correlation, timeout } = setup.properties()?;
-    Some(Processor::call(GetMetro(Taker { line: line.path.clone(), correlation: Correlation::new(&correlation), timeout })))
+    Some(Processor::call(GetMetro(Taker {
+        line: line.path.clone(),
+        correlation: Correlation::new(&correlation),
+        timeout,
+    })))
 }
 
 struct GetMetro(Taker);

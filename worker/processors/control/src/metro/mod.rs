@@ -86,7 +86,10 @@ impl Taker {
             if waited < self.timeout {
                 out.defer(row, patience::pause(waited));
             } else {
-                out.fail(row, format!("no matching FlowFile was on the line `{}` within {:?}", self.line, self.timeout));
+                out.fail(
+                    row,
+                    format!("no matching FlowFile was on the line `{}` within {:?}", self.line, self.timeout),
+                );
             }
         }
         Ok(())

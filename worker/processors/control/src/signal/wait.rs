@@ -213,7 +213,8 @@ impl Call for Wait {
             }
         }
         let unmarked_rows = Vec::from_iter(unmarked.iter().map(|(row, _)| *row));
-        waiting.extend(unmarked.into_iter().zip(patience::waited(input, &unmarked_rows, settings.expiration, cx).await?));
+        waiting
+            .extend(unmarked.into_iter().zip(patience::waited(input, &unmarked_rows, settings.expiration, cx).await?));
         for ((row, finding), waited) in waiting {
             if waited >= settings.expiration {
                 self.copy(finding, input.flowfile(row), out);

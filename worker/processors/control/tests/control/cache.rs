@@ -28,7 +28,10 @@ fn workers_that_race_pass_each_key_once() {
         (0..300).filter(passes).count()
     };
     let passed: usize = std::thread::scope(|scope| {
-        Vec::from_iter((0..4).map(|worker| scope.spawn(move || work(worker)))).into_iter().flat_map(|it| it.join()).sum()
+        Vec::from_iter((0..4).map(|worker| scope.spawn(move || work(worker))))
+            .into_iter()
+            .flat_map(|it| it.join())
+            .sum()
     });
     assert_eq!(passed, 300);
 }

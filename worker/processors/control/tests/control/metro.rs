@@ -26,7 +26,8 @@ fn each_trigger_takes_the_oldest_match_or_waits() {
 
 #[test]
 fn a_trigger_on_another_line_fails_when_its_time_is_up() {
-    let mut get = start("GetMetro", &parked(&[("x1", "x")]), &[("Metro Controller", "blue"), BY_KEY, ("Wait Timeout", "0 sec")]);
+    let mut get =
+        start("GetMetro", &parked(&[("x1", "x")]), &[("Metro Controller", "blue"), BY_KEY, ("Wait Timeout", "0 sec")]);
     assert!(send(&mut get, &[("a", "x")]).only("failure").attribute("error.message").unwrap().contains("`blue`"));
 }
 
@@ -34,7 +35,10 @@ fn a_trigger_on_another_line_fails_when_its_time_is_up() {
 fn values_do_not_run_into_each_other() {
     let (world, both) = (World::default(), ("Correlation Attributes", "name, key"));
     send(&mut start("PutMetro", &world, &[RED, both]), &[("ab", "c")]);
-    assert_eq!(send(&mut start("GetMetro", &world, &[RED, both]), &[("a", "bc"), ("ab", "c")]).texts("original"), ["ab"]);
+    assert_eq!(
+        send(&mut start("GetMetro", &world, &[RED, both]), &[("a", "bc"), ("ab", "c")]).texts("original"),
+        ["ab"]
+    );
 }
 
 #[test]

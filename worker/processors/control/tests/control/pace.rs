@@ -29,14 +29,16 @@ fn a_stop_hands_back_what_is_held() {
 
 #[test]
 fn one_group_does_not_hold_up_another() {
-    let outcome = send(&mut start("ControlRate", &World::default(), &[COUNT, TWO, ("Grouping Attribute", "key")]), &FIVE);
+    let outcome =
+        send(&mut start("ControlRate", &World::default(), &[COUNT, TWO, ("Grouping Attribute", "key")]), &FIVE);
     assert_eq!(outcome.texts("success"), ["a", "bb", "d", "e"]);
     assert_eq!(outcome.returned[0].way, Way::Deferred(Duration::from_secs(60)));
 }
 
 #[test]
 fn bytes_and_attributes_are_counted() {
-    let run = |properties: &[_]| send(&mut start("ControlRate", &World::default(), &[&[ROUTE], properties].concat()), &FIVE);
+    let run =
+        |properties: &[_]| send(&mut start("ControlRate", &World::default(), &[&[ROUTE], properties].concat()), &FIVE);
     assert_eq!(run(&[("Maximum Rate", "2 B")]).texts("success"), ["a", "c"]);
     let outcome = run(&[("Rate Control Criteria", "attribute value"), ("Rate Controlled Attribute", "key"), TWO]);
     assert_eq!(outcome.texts("rate exceeded"), ["c", "d"]);

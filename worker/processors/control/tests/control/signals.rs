@@ -26,10 +26,14 @@ fn a_replayed_signal_counts_once_even_after_it_was_used_up() {
 
 #[test]
 fn a_replayed_waiter_passes_again_with_the_same_attributes() {
-    let (mut wait, mut notify) = pair(&[("Attribute Copy Mode", "replace")], &[("Attribute Cache Regular Expression", "n.*")]);
+    let (mut wait, mut notify) =
+        pair(&[("Attribute Copy Mode", "replace")], &[("Attribute Cache Regular Expression", "n.*")]);
     send(&mut notify, &[("n1", "x")]);
     let first = send(&mut wait, &[("a", "x")]).only("success").clone();
-    assert_eq!(["name", "wait.counter.default", "wait.counter.total"].map(|name| first.attribute(name).unwrap()), ["n1", "1", "1"]);
+    assert_eq!(
+        ["name", "wait.counter.default", "wait.counter.total"].map(|name| first.attribute(name).unwrap()),
+        ["n1", "1", "1"]
+    );
     assert_eq!(send(&mut wait, &[("a", "x")]).only("success"), &first);
     send(&mut notify, &[("n2", "x")]);
     assert_eq!(send(&mut wait, &[("a", "x"), ("b", "x"), ("c", "x")]).texts("success"), ["a", "b"]);

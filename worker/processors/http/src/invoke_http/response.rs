@@ -134,7 +134,9 @@ impl InvokeHttp {
 
     fn blame(&self, fault: Fault) -> Error {
         Error::Failed(match fault {
-            Fault::TooLarge => format!("the answer is over the `Maximum Response Size` of {}", self.settings.max_response),
+            Fault::TooLarge => {
+                format!("the answer is over the `Maximum Response Size` of {}", self.settings.max_response)
+            }
             Fault::TooSlow => {
                 format!("the answer paused for the `Socket Read Timeout` of {:?}", self.settings.read_timeout)
             }

@@ -99,7 +99,8 @@ impl Lobby {
 
 /// Requests mostly share their path and type, which are then stored once.
 fn with_constants(mut batch: Batch) -> Batch {
-    let common = |(name, column): (&flumen_model::Name, &Column)| Some((name.clone(), column.common_value(batch.len())?));
+    let common =
+        |(name, column): (&flumen_model::Name, &Column)| Some((name.clone(), column.common_value(batch.len())?));
     for (name, value) in Vec::from_iter(batch.columns().filter_map(common)) {
         batch.set(name, Column::constant(&value));
     }

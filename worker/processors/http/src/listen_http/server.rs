@@ -98,7 +98,9 @@ impl Server {
             tasks: TaskTracker::new(),
         });
         for (listener, port) in listeners {
-            server.tasks.spawn(server.stopping.clone().run_until_cancelled_owned(server.clone().accept(listener, port)));
+            server
+                .tasks
+                .spawn(server.stopping.clone().run_until_cancelled_owned(server.clone().accept(listener, port)));
         }
         server.tasks.spawn(server.clone().watch_lobby());
         server.tasks.close();
@@ -144,7 +146,8 @@ impl Server {
 
     async fn serve(&self, stream: TcpStream, client: &str, port: u16) {
         let _ = stream.set_nodelay(true);
-        let service = service_fn(|request| async move { Ok::<_, Infallible>(self.answer(request, client, port).await) });
+        let service =
+            service_fn(|request| async move { Ok::<_, Infallible>(self.answer(request, client, port).await) });
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())

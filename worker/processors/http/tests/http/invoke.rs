@@ -24,7 +24,9 @@ async fn serve(router: Router) -> String {
 
 /// Answers with the request's body, and with its method, target and headers as `got-…` headers.
 async fn echo(method: Method, uri: Uri, headers: HeaderMap, body: Bytes) -> (HeaderMap, Bytes) {
-    let mut got = HeaderMap::from_iter(headers.iter().map(|(name, value)| (format!("got-{name}").parse().unwrap(), value.clone())));
+    let mut got = HeaderMap::from_iter(
+        headers.iter().map(|(name, value)| (format!("got-{name}").parse().unwrap(), value.clone())),
+    );
     got.insert("got-line", format!("{method} {uri}").parse().unwrap());
     (got, body)
 }
@@ -38,7 +40,8 @@ async fn call(trial: Trial, content: impl Into<Content>, attributes: &[(&str, &s
 }
 
 async fn answering(status: u16, headers: &[(&str, &str)], body: Vec<u8>) -> String {
-    let headers = HeaderMap::from_iter(headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())));
+    let headers =
+        HeaderMap::from_iter(headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())));
     serve(Router::new().fallback(async move |_: Bytes| (StatusCode::from_u16(status).unwrap(), headers, body))).await
 }
 
@@ -48,10 +51,15 @@ fn failure(outcome: &Outcome) -> &str {
 
 #[tokio::test]
 async fn statuses_are_routed() {
-    for (status, relationship) in [(204, "Original"), (304, "No Retry"), (404, "No Retry"), (429, "Retry"), (500, "Retry")] {
+    for (status, relationship) in
+        [(204, "Original"), (304, "No Retry"), (404, "No Retry"), (429, "Retry"), (500, "Retry")]
+    {
         let outcome = call(calling(&answering(status, &[], b"why".to_vec()).await, &[]), "request", &[]).await;
         let request = outcome.only(relationship);
-        assert_eq!((request.attribute("invokehttp.status.code"), &*request.text()), (Some(&*status.to_string()), "request"));
+        assert_eq!(
+            (request.attribute("invokehttp.status.code"), &*request.text()),
+            (Some(&*status.to_string()), "request")
+        );
         assert_eq!(outcome.get("Response").len(), usize::from(status == 204));
         assert_eq!(request.attribute("invokehttp.response.body") == Some("why"), status >= 400);
         assert_eq!(matches!(request.way, Way::Penalized(_)), relationship == "Retry");
@@ -75,7 +83,8 @@ async fn the_url_and_headers_are_sent_as_they_are() {
     let attributes = [("note", "café ${x}"), ("Content-Length", "1"), ("mime.type", "text/csv")];
     let outcome = call(trial.clone(), "body", &attributes).await;
     let response = outcome.only("Response");
-    let got = ["line", "x-note", "note", "content-length", "content-type"].map(|name| response.attribute(&format!("got-{name}")));
+    let got = ["line", "x-note", "note", "content-length", "content-type"]
+        .map(|name| response.attribute(&format!("got-{name}")));
     assert_eq!(got, ["POST /a%2Fb?q=%20", "café ${x}", "café ${x}", "4", "text/csv"].map(Some));
     assert_eq!(response.text(), "body");
     assert!(failure(&call(trial, "", &[("note", "two\r\nlines: 1")]).await).contains("line break"));
@@ -132,11 +141,16 @@ async fn a_body_for_an_attribute_is_whole_unless_cut() {
 #[tokio::test]
 async fn redirects_lose_no_body_and_leak_no_header() {
     let other = serve(Router::new().fallback(echo)).await;
-    let redirect = |to: String| any(async move |Path(status): Path<u16>, _: Bytes| (StatusCode::from_u16(status).unwrap(), [("location", to)]));
+    let redirect = |to: String| {
+        any(async move |Path(status): Path<u16>, _: Bytes| (StatusCode::from_u16(status).unwrap(), [("location", to)]))
+    };
     let router = Router::new().route("/near/{status}", redirect("/end".into())).route("/far/{status}", redirect(other));
     let url = serve(router.route("/loop/{status}", redirect("307".into())).fallback(echo)).await;
-    let post = async |path| call(calling(&format!("{url}/{path}"), &[POST]).dynamic("X-Key", "secret"), "body", &[]).await;
-    for (path, body, key) in [("near/307", "body", Some("secret")), ("far/308", "body", None), ("near/303", "", Some("secret"))] {
+    let post =
+        async |path| call(calling(&format!("{url}/{path}"), &[POST]).dynamic("X-Key", "secret"), "body", &[]).await;
+    for (path, body, key) in
+        [("near/307", "body", Some("secret")), ("far/308", "body", None), ("near/303", "", Some("secret"))]
+    {
         let outcome = post(path).await;
         assert_eq!((&*outcome.only("Response").text(), outcome.only("Response").attribute("got-x-key")), (body, key));
     }

@@ -99,7 +99,8 @@ async fn the_answer_waits_for_the_commit() {
 #[tokio::test]
 async fn waiting_requests_share_batches_and_keep_their_own_attributes() {
     let mut listener = Listener::start(&[("HTTP Headers for Attributes", "X-Number")]).await;
-    let post = |number: u8| listener.post(&format!("x-NUMBER: {number}\r\nOther: 1\r\nContent-Type: a/b\r\n"), &[number]);
+    let post =
+        |number: u8| listener.post(&format!("x-NUMBER: {number}\r\nOther: 1\r\nContent-Type: a/b\r\n"), &[number]);
     let clients = Vec::from_iter((0..20).map(post));
     pause().await;
     let mut flowfiles = listener.accept().await;
@@ -125,7 +126,9 @@ async fn large_compressed_and_chunked_bodies_arrive_whole() {
         listener.post(headers, &body);
         assert!(listener.accept().await[0].content == large());
     }
-    listener.send(b"POST /contentListener HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n2\r\nbc\r\n0\r\n\r\n".into());
+    listener.send(
+        b"POST /contentListener HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n2\r\nbc\r\n0\r\n\r\n".into(),
+    );
     assert_eq!(listener.accept().await[0].text(), "abc");
 }
 
