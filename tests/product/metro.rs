@@ -18,8 +18,8 @@ const SERVICE: &str = "line: { type: MetroLineController }";
 const ON_LINE: &str = "properties: { Metro Controller: line }";
 const ON_LINE_BY_KEY: &str = "properties: { Metro Controller: line, Correlation Attributes: key }";
 
-/// Parks the lines with ids 0 to 9, and then triggers `take` for the keys of 2 and 3.
-fn park_and_trigger(backend: Backend, kind: &str) -> Rig {
+/// Parks the lines with ids 0 to 9. `take` is triggered for the key of 2 before that, and for that of 3 after.
+fn park_and_trigger(backend: Backend, kind: &str, leftovers: &str) -> Rig {
     let flow = Flow::of_lines()
         .section("services", SERVICE)
         .with("side", "RouteOnAttribute", r#"dynamic: { parks: "${id:lt(100)}" }"#)
@@ -32,20 +32,23 @@ fn park_and_trigger(backend: Backend, kind: &str) -> Rig {
         .connect("side", "unmatched", "take")
         .keep("put", "failure")
         .keep("take", "success")
+        .keep("take", leftovers)
         .keep("take", "failure");
     let rig = Rig::start(backend, flow);
+    rig.put("in/early", lines(102..103, 10));
+    rig.await_sent("side", "unmatched", 1);
     rig.put("in/parked", lines(0..10, 10));
     rig.await_status("all to be parked", |status| status.taken("put") == 10);
-    rig.put("in/triggers", lines(102..104, 10));
+    rig.put("in/late", lines(103..104, 10));
     rig
 }
 
 fn get_metro_takes_the_matching_flowfile(backend: Backend) {
-    assert_eq!(ids(&park_and_trigger(backend, "GetMetro").await_listed("take-success", 2)), [2, 3]);
+    assert_eq!(ids(&park_and_trigger(backend, "GetMetro", "original").await_listed("take-success", 2)), [2, 3]);
 }
 
 fn merge_metro_joins_the_parked_attributes_to_the_trigger(backend: Backend) {
-    for joined in park_and_trigger(backend, "MergeMetro").await_listed("take-success", 2) {
+    for joined in park_and_trigger(backend, "MergeMetro", "parked").await_listed("take-success", 2) {
         assert_eq!(attribute(&joined, "key"), format!("k{}", attribute(&joined, "parked.id")));
     }
 }

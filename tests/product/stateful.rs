@@ -15,6 +15,7 @@ on_both_backends!(
     detect_duplicate_passes_one_of_each_key_and_remembers,
     wait_holds_a_flowfile_until_notify,
     wait_gives_up_after_its_expiration,
+    wait_can_keep_flowfiles_upstream,
     enforce_order_restores_the_order,
     control_rate_holds_for_all_workers_together,
     retry_flowfile_counts_its_laps,
@@ -82,6 +83,15 @@ fn wait_gives_up_after_its_expiration(backend: Backend) {
     let rig = Rig::start(backend, waiting("1 sec"));
     rig.put("in/waiters", lines(0..2, 2));
     assert_eq!(ids(&rig.await_listed("wait-expired", 2)), [0, 1]);
+}
+
+fn wait_can_keep_flowfiles_upstream(backend: Backend) {
+    let properties = r#"Release Signal Identifier: "${key}", Wait Mode: keep, Expiration Duration: 1 sec"#;
+    let rig = Rig::start(backend, spread_to("wait", "Wait", properties, &["success", "expired", "failure"]));
+    let started = Instant::now();
+    rig.put("in/waiters", lines(0..4, 2));
+    assert_eq!(ids(&rig.await_listed("wait-expired", 4)), [0, 1, 2, 3]);
+    assert!(started.elapsed() >= Duration::from_secs(1));
 }
 
 fn enforce_order_restores_the_order(backend: Backend) {

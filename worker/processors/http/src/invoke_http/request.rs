@@ -63,7 +63,7 @@ pub fn dynamic_headers(setup: &mut Setup) -> Option<Vec<(HeaderName, Template)>>
 }
 
 fn header_value(name: &HeaderName, text: &str) -> Result<HeaderValue, Error> {
-    HeaderValue::from_str(text.trim()).map_err(|_| {
+    HeaderValue::from_bytes(text.trim().as_bytes()).map_err(|_| {
         Error::failed(format!("the value for the header `{name}` holds a line break or another control character"))
     })
 }

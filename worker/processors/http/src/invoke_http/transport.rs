@@ -47,6 +47,7 @@ impl InvokeHttp {
     async fn client(&self, url: &Url, cx: &Context) -> Result<&Client, Error> {
         let (is_loopback, is_tls) = (is_loopback(url), url.scheme() == "https");
         let make = || async {
+            #[allow(deprecated, reason = "ring is the one provider that Flumen links")]
             let _ = rustls::crypto::ring::default_provider().install_default();
             let mut builder = Client::builder()
                 .redirect(reqwest::redirect::Policy::none())
