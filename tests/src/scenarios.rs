@@ -39,6 +39,7 @@ pub fn pass_large_file(site: &Site, megabytes: usize, patience: Duration) {
         number(&mut block, index);
         file.write_all(&block).expect("write the large file");
     }
+    drop(file);
     files::backdate(&staged);
     fs::rename(staged, site.path("in/large")).expect("move the large file into place");
 

@@ -17,7 +17,7 @@ use super::Lane;
 use super::admission::Job;
 use super::clock::Clock;
 use super::driver::Driver;
-use super::parcel::Parcel;
+use super::parcel::{Parcel, amount_of};
 use super::pass::{Input, Pass, coalesce};
 use super::surroundings::LineClaim;
 use super::unit::Unit;
@@ -90,7 +90,7 @@ impl Driver {
             Some(key) if call.rows_per_call() == 1 => Some(key.of(&job.batch)),
             _ => (key.is_some() || lane.is_stateful()).then(Column::absent),
         };
-        let (rows, limit) = (job.batch.len(), lane.gate.smallest_limit());
+        let (rows, limit) = (job.batch.len(), lane.gate.smallest_limit(amount_of(&job.batch)));
         let mut start = job.position();
         loop {
             let mut deadline = None;

@@ -16,7 +16,7 @@ use super::admission::Job;
 use super::calls::Calls;
 use super::committer::Work;
 use super::inbox::{Arrived, Inbox};
-use super::parcel::Parcel;
+use super::parcel::{Parcel, amount_of};
 use super::pass::{Input, Pass};
 use super::unit::{Ticket, Unit};
 
@@ -116,7 +116,7 @@ impl Driver {
             Some(Behaviour::Call(call)) => call.rows_per_call(),
             _ => usize::MAX,
         };
-        let most_rows = most_rows.min(self.lane.gate.smallest_limit()).min(1024) as i64;
+        let most_rows = most_rows.min(self.lane.gate.smallest_limit(deliveries[0].message.amount())).min(1024) as i64;
         let (mut amount, mut weight) = (deliveries[0].message.amount(), deliveries[0].message.weight());
         while amount.count < most_rows
             && Message::fit_together(amount, weight, amount, weight)
@@ -148,7 +148,8 @@ impl Driver {
     }
 
     async fn transform(&mut self, connection: usize, mut job: Job) -> Result<()> {
-        let (node, step) = (self.lane.graph.flow.connections[connection].to, self.lane.gate.smallest_limit());
+        let (node, step) =
+            (self.lane.graph.flow.connections[connection].to, self.lane.gate.smallest_limit(amount_of(&job.batch)));
         let mut start = job.position();
         loop {
             let end = job.batch.len().min(start.saturating_add(step));

@@ -42,8 +42,12 @@ impl Gate {
         Staged(self.clone(), connection, amount)
     }
 
-    /// How many more FlowFiles a connection takes.
-    fn room_in(&self, index: usize) -> u64 {
+    fn is_full(&self, index: usize) -> bool {
+        self.room_in(index, 1) == 0
+    }
+
+    /// How many more FlowFiles of a given size a connection takes.
+    fn room_in(&self, index: usize, size: u64) -> u64 {
         let (connection, link) = (&self.graph.flow.connections[index], &self.graph.links[index]);
         if link.in_loop.is_some() {
             return u64::MAX;
@@ -53,7 +57,8 @@ impl Gate {
             depth += self.view.connection(&self.graph.flow.connections[counted].name).pressing();
         }
         let limit = connection.back_pressure;
-        if depth.bytes.max(0) as u64 >= limit.bytes { 0 } else { limit.count.saturating_sub(depth.count.max(0) as u64) }
+        let left = |limit: u64, used: i64| limit.saturating_sub(used.max(0) as u64);
+        left(limit.count, depth.count).min(left(limit.bytes, depth.bytes).div_ceil(size.max(1)))
     }
 
     /// Whether a direct connection still has FlowFiles in its queue, which newer ones must not overtake.
@@ -73,9 +78,9 @@ impl Gate {
         for &node in self.graph.shards[self.shard].members.iter().rev() {
             let blocker = self.graph.outgoing[node].iter().find_map(|&index| {
                 if !self.graph.is_direct(index) {
-                    return (self.room_in(index) == 0).then_some(index);
+                    return self.is_full(index).then_some(index);
                 }
-                let is_full = is_between_inputs && (self.has_backlog(index) || self.room_in(index) == 0);
+                let is_full = is_between_inputs && (self.has_backlog(index) || self.is_full(index));
                 blocked.get(&self.graph.flow.connections[index].to).copied().or(is_full.then_some(index))
             });
             blocked.extend(blocker.map(|connection| (node, connection)));
@@ -83,20 +88,30 @@ impl Gate {
         blocked
     }
 
-    /// How many more FlowFiles fit in the connections of one relationship of a processor, or of all.
-    pub fn room(&self, node: usize, relationship: Option<Relationship>) -> u64 {
+    /// How many more FlowFiles of a given size fit in the connections of one relationship of a processor, or of all.
+    pub fn room(&self, node: usize, relationship: Option<Relationship>, size: u64) -> u64 {
         let carries = |&&index: &&usize| {
             relationship.is_none_or(|wanted| self.graph.flow.connections[index].via.contains(&wanted))
         };
-        self.graph.outgoing[node].iter().filter(carries).map(|&index| self.room_in(index)).min().unwrap_or(u64::MAX)
+        self.graph.outgoing[node]
+            .iter()
+            .filter(carries)
+            .map(|&index| self.room_in(index, size))
+            .min()
+            .unwrap_or(u64::MAX)
     }
 
-    /// The most FlowFiles to work on at once, so that no connection goes far past its limit.
-    pub fn smallest_limit(&self) -> usize {
+    /// The most FlowFiles like these to work on at once, so that no connection goes far past its limit.
+    pub fn smallest_limit(&self, sample: Amount) -> usize {
+        let size = (sample.bytes / sample.count.max(1)).max(1) as u64;
         let outgoing = self.graph.shards[self.shard].members.iter().flat_map(|&node| &self.graph.outgoing[node]);
         let limiting =
             outgoing.filter(|&&index| !self.graph.is_direct(index) && self.graph.links[index].in_loop.is_none());
-        limiting.map(|&index| self.graph.flow.connections[index].back_pressure.count).min().unwrap_or(u64::MAX).max(1)
-            as usize
+        limiting
+            .map(|&index| self.graph.flow.connections[index].back_pressure)
+            .map(|limit| limit.count.min(limit.bytes / size))
+            .min()
+            .unwrap_or(u64::MAX)
+            .max(1) as usize
     }
 }

@@ -15,6 +15,8 @@ use super::pass::Pass;
 /// The pause after a firing that found nothing, if the schedule leaves none.
 const SHORTEST_REST: Duration = Duration::from_millis(10);
 const UNREADY_PAUSE: Duration = Duration::from_millis(100);
+/// The size of a FlowFile, until a firing has shown it.
+const ASSUMED_BYTES: u64 = 64 << 10;
 /// How much a source may have emitted that is not yet settled, in kilobytes.
 const UNSETTLED_KB: u32 = 32 << 10;
 
@@ -69,9 +71,10 @@ impl Driver {
         let lane = self.lane.clone();
         let cx = &lane.contexts[&lane.head];
         let mut has_emitted = false;
+        let mut size = ASSUMED_BYTES;
         let mut last_state = cx.state().clone();
         while lane.stopping.run_until_cancelled(self.wait_for_room(lane.head)).await.is_some() {
-            let room = lane.gate.room(lane.head, None).clamp(1, usize::MAX as u64) as usize;
+            let room = lane.gate.room(lane.head, None, size).clamp(1, usize::MAX as u64) as usize;
             let Emission { outputs, let_go, then } = match feed.poll(room, cx).await {
                 Ok(emission) => emission,
                 Err(Error::Stopped) => break,
@@ -88,6 +91,7 @@ impl Driver {
                 Output { way: Way::To(relationship), batch, rows, lineage: Lineage::Same, changed, failed: false }
             };
             let outputs: Vec<Output> = outputs.into_iter().filter(|(_, batch)| !batch.is_empty()).map(output).collect();
+            size = outputs.iter().map(|output| output.batch.bytes() / output.batch.len() as u64).max().unwrap_or(size);
             let has_changed = *cx.state() != last_state;
             has_emitted |= !outputs.is_empty();
             if !outputs.is_empty() || let_go.is_some() || has_changed || is_scheduled && !has_emitted {
