@@ -65,7 +65,11 @@ impl ServerOrDirectory {
             return work(self.server.transport()?).await;
         };
         // Opening would make one out of any folder.
-        ensure!(directory.join("flumen.redb").is_file(), "`{}` is not the data directory of a run", directory.display());
+        ensure!(
+            directory.join("flumen.redb").is_file(),
+            "`{}` is not the data directory of a run",
+            directory.display()
+        );
         let backend =
             Embedded::open(directory).context("cannot open --data-dir (use --server while `flumen run` is going)")?;
         let coordinator = Coordinator::new(backend.clone(), registry(), None, CancellationToken::new());

@@ -150,8 +150,9 @@ impl<'a> Configurer<'a> {
         for problem in &built.problems {
             let lacks_value =
                 |setting| scope.used_in(setting).iter().any(|value| matches!(value.presence, Presence::Missing(_)));
-            let is_flawed = declaration.entry(&problem.place).is_some_and(|entry| entry.value.is_flawed);
-            if !is_flawed && !setting_at(&configuration, &problem.place).is_some_and(lacks_value) {
+            let is_reported =
+                declaration.entry(&problem.place).is_some_and(|entry| entry.value.is_flawed || entry.value.is_null());
+            if !is_reported && !setting_at(&configuration, &problem.place).is_some_and(lacks_value) {
                 reporter.error(declaration.locate(problem), redact(&problem.message));
             }
         }

@@ -170,7 +170,7 @@ impl<'a> Linker<'a> {
             (None, Some(_)) => format!("`{written}` is a group; name one of its ports, as in `{written}.PORT`"),
             (None, None) => format!("there is no component `{written}`"),
         };
-        let candidates = if reporter.is_listing() { self.ends(group, end) } else { Vec::new() };
+        let candidates = if reporter.may_suggest() { self.ends(group, end) } else { Vec::new() };
         let hint = reporter.suggest(written, candidates.iter().map(String::as_str)).unwrap_or_default();
         reporter.refuse(node.at, format!("`{key}`: {problem}{hint}"))
     }

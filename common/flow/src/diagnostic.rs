@@ -1,6 +1,6 @@
 //! What is wrong with a flow, and where.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fmt;
 use std::rc::Rc;
@@ -64,6 +64,7 @@ pub(crate) struct Report {
     warnings: RefCell<Vec<Finding>>,
     /// Why each invalid component is invalid. Unlike `errors`, it has no limit.
     problems: RefCell<HashMap<String, Vec<String>>>,
+    comparisons: Cell<usize>,
 }
 
 impl Report {
@@ -159,16 +160,17 @@ impl Reporter<'_> {
         }
     }
 
-    /// Whether further errors would still be shown.
-    pub fn is_listing(&self) -> bool {
-        self.report.errors.borrow().len() < limits::DIAGNOSTICS
+    /// A large flow with a mistake in every line would otherwise take long to refuse.
+    pub fn may_suggest(&self) -> bool {
+        self.report.comparisons.get() < limits::COMPARISONS
     }
 
     /// The end of a message that names the candidate nearest to `name`, if any is near.
     pub fn suggest<'c>(&self, name: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<String> {
         let is_short = |text: &str| text.len() <= limits::NAME_BYTES;
         let candidates = candidates.into_iter().filter(|candidate| is_short(candidate));
-        let nearest = (self.is_listing() && is_short(name)).then(|| nearest(name, candidates))??;
+        let candidates = candidates.inspect(|_| self.report.comparisons.update(|count| count + 1));
+        let nearest = (self.may_suggest() && is_short(name)).then(|| nearest(name, candidates))??;
         Some(format!("; did you mean `{nearest}`?"))
     }
 }

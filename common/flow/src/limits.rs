@@ -19,3 +19,5 @@ pub(crate) const SECRET_BYTES: usize = 1 << 20;
 pub(crate) const CONCURRENCY: usize = 10_000;
 /// Errors that are listed; as many warnings are.
 pub const DIAGNOSTICS: usize = 1000;
+/// Names that are compared in search of the nearest; later errors come without one.
+pub(crate) const COMPARISONS: usize = 200_000;

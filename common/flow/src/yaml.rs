@@ -93,11 +93,26 @@ pub(crate) fn parse(start: Spot, reporter: Reporter<'_>) -> Option<Yaml> {
                 for (index, _) in source.match_indices(": #{") {
                     builder.report_comment(index + 2);
                 }
-                return reporter.refuse(Spot { offset, ..start }, format!("this is not valid YAML: {}", error.info()));
+                let hint = likely_cause(&source, error.marker().line()).unwrap_or_default();
+                let message = format!("this is not valid YAML: {}{hint}", error.info());
+                return reporter.refuse(Spot { offset, ..start }, message);
             }
         }
     }
     Some(builder.root.unwrap_or_else(|| Yaml::scalar(start, "", ScalarKind::Plain)))
+}
+
+/// What pasted text brings along, and the parser notices up to a few lines later.
+fn likely_cause(source: &str, line: usize) -> Option<String> {
+    (1..=line).zip(source.lines()).skip(line.saturating_sub(4)).find_map(|(number, text)| {
+        let cause = match text.trim_start() {
+            _ if text.contains('\u{a0}') => "has a no-break space, which YAML does not take for a space",
+            text if text.starts_with("//") => "starts with `//`, but a comment starts with `#`",
+            text if text.starts_with("```") => "is a Markdown fence",
+            _ => return None,
+        };
+        Some(format!("; line {number} {cause}"))
+    })
 }
 
 struct Collection {

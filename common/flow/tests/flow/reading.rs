@@ -135,6 +135,8 @@ fn what_is_no_flow_is_refused() {
         ("", "not a flow"),
         ("name: t\n---\nname: u", "second YAML document"),
         ("name: t\nprocessors: [", "not valid YAML"),
+        ("name:\u{a0}t\nfunnels: {}", "line 1 has a no-break space"),
+        ("// Orders\n{\n\"name\": \"t\"}", "line 1 starts with `//`"),
         ("name: !secret t", "tag"),
         ("name: &a [*a]", "alias"),
         ("funnels: {}", "no name"),
