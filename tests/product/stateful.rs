@@ -156,3 +156,48 @@ fn the_map_cache_gives_back_what_was_put(backend: Backend) {
         assert_eq!(attribute(&found, "cached"), lines(id..id + 1, 10).trim_end());
     }
 }
+
+#[test]
+#[ignore = "the engine holds finished calls back until a later one that sleeps has finished too"]
+fn control_rate_lets_the_first_period_go_at_once() {
+    let properties = "Rate Control Criteria: flowfile count, Maximum Rate: 2, Time Duration: 1 hour";
+    let rig = Rig::start(Backend::Embedded, spread_to("rate", "ControlRate", properties, &["success", "failure"]));
+    rig.put("in/a", lines(0..6, 1));
+    rig.await_listed("rate-success", 2);
+}
+
+#[test]
+#[ignore = "the engine stops a processor as soon as any one of its connections is full"]
+fn distribute_load_overflows_past_a_full_relationship() {
+    let flow =
+        spread_to("deal", "DistributeLoad", "Number of Relationships: 2, Distribution Strategy: overflow", &["2"])
+            .with("stuck", "UpdateAttribute", "state: stopped, terminate: [success]")
+            .connect_with("deal", "1", "stuck", "back_pressure: { count: 4 }");
+    let rig = Rig::start(Backend::Embedded, flow);
+    rig.put("in/a", lines(0..4, 1));
+    rig.await_sent("deal", "1", 4);
+    rig.put("in/b", lines(4..8, 1));
+    assert_eq!(ids(&rig.await_listed("deal-2", 4)), [4, 5, 6, 7]);
+}
+
+#[test]
+#[ignore = "the engine sends bins on by their input connection, not in the order in which they were due"]
+fn enforce_order_holds_across_two_inputs() {
+    let recorder = Recorder::start();
+    let properties =
+        "properties: { Group Identifier: all, Order Attribute: id }, terminate: [failure, overtook, skipped]";
+    let flow = Flow::of_lines()
+        .with("side", "RouteOnAttribute", r#"dynamic: { third: "${id:mod(3):equals(2)}" }"#)
+        .with("order", "EnforceOrder", properties)
+        .with_call(&format!("{}/${{id}}", recorder.url()))
+        .set("call", "concurrency: 1")
+        .connect("extract", "matched", "side")
+        .connect_with("side", "third", "order", "name: thirds")
+        .connect_with("side", "unmatched", "order", "name: others")
+        .connect("order", "success", "call");
+    let rig = Rig::start(Backend::Embedded, flow);
+    rig.put("in/late", lines(1..9, 1));
+    rig.await_sent("side", "unmatched", 5);
+    rig.put("in/first", lines(0..1, 1));
+    assert_eq!(called_ids(&recorder.await_requests(9)), Vec::from_iter(0..9));
+}
