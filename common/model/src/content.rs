@@ -94,11 +94,18 @@ impl Contents {
         Self { sources, pieces: Arc::new(pieces), ends: Some(Arc::new(ends)) }
     }
 
-    pub fn concat<'a>(parts: impl IntoIterator<Item = &'a Contents>) -> Self {
+    pub fn concat<'a>(parts: impl Iterator<Item = &'a Contents> + Clone) -> Self {
         let mut builder = ContentsBuilder::default();
+        builder.pieces.reserve_exact(parts.clone().map(|part| part.pieces.len()).sum());
         for part in parts {
-            (0..part.len()).for_each(|row| builder.push(part.get(row)));
+            let (first, start) = (builder.first_source(&part.sources), builder.pieces.len() as u32);
+            builder.pieces.extend(part.pieces.iter().map(|piece| Piece { source: first + piece.source, ..*piece }));
+            match &part.ends {
+                Some(ends) => builder.ends.extend(ends.iter().map(|end| start + end)),
+                None => builder.ends.extend(start + 1..=builder.pieces.len() as u32),
+            }
         }
+        builder.row_start = builder.pieces.len();
         builder.finish()
     }
 

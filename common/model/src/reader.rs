@@ -167,16 +167,21 @@ impl Contents {
     /// The same content, with small stored rows read into memory, `budget` bytes at most.
     pub fn preloaded(&self, blobs: &dyn Blobs, mut budget: u64) -> io::Result<Self> {
         const SMALL_BYTES: u64 = 64 << 10;
-        let stored = |piece: &Piece| match self.sources[piece.source as usize] {
-            Source::Blob { id, offset, cached: None } if piece.len <= SMALL_BYTES => Some((id, offset + piece.start)),
-            _ => None,
-        };
-        if !self.sources.iter().any(|source| source.bytes().is_none()) {
+        if self.sources.iter().all(|source| source.bytes().is_some()) {
             return Ok(self.clone());
         }
-        let mut wanted: Vec<_> = (self.pieces.iter().enumerate())
-            .filter_map(|(index, piece)| stored(piece).map(|(id, start)| (id, start, index)))
-            .collect();
+        let (mut wanted, mut first_piece) = (Vec::new(), 0);
+        for content in (0..self.len()).map(|row| self.get(row)) {
+            for (index, piece) in (first_piece..).zip(if content.len() <= SMALL_BYTES { content.pieces } else { &[] }) {
+                if let Source::Blob { id, offset, cached: None } = self.sources[piece.source as usize] {
+                    wanted.push((id, offset + piece.start, index));
+                }
+            }
+            first_piece += content.pieces.len();
+        }
+        if wanted.is_empty() {
+            return Ok(self.clone());
+        }
         wanted.sort_unstable();
         let (mut sources, mut pieces) = (self.sources.to_vec(), self.pieces.to_vec());
         let mut rest = &wanted[..];

@@ -11,7 +11,7 @@ use std::time::Instant;
 use anyhow::Result;
 use flumen_backend::{Message, Outgoing, Receipt, Standing};
 use flumen_model::{Batch, now_ms};
-use flumen_processor::{Behaviour, Bin, Gatherer, Groups, Output, Part, invoke};
+use flumen_processor::{Behaviour, Bin, Gatherer, Groups, Part, invoke};
 
 use super::Lane;
 use super::parcel::{Address, Parcel};
@@ -23,6 +23,7 @@ const INLINE_BYTES: u64 = 16 << 20;
 /// A shelf below this weight is rewritten with the next, so that a trickle does not make thousands.
 const SMALL_SHELF_BYTES: usize = 16 << 10;
 const SHELF_BYTES: usize = 1 << 20;
+const ROWS_AT_ONCE: usize = 4096;
 /// How long FlowFiles wait outside when too many groups are open.
 const REFUSED_MS: i64 = 2000;
 
@@ -120,28 +121,33 @@ impl Holdings {
         gatherer: &dyn Gatherer,
         bins: Vec<Bin<Whereabouts>>,
     ) -> Result<Unit> {
-        let mut by_connection: BTreeMap<usize, (Vec<Batch>, usize, Vec<(usize, Vec<Output>)>)> = BTreeMap::new();
-        for bin in bins {
-            for part in &bin {
-                match part.tag.shelf {
-                    Some(shelf) => drop(self.touched.insert(shelf)),
-                    None => self.loose_rows -= part.batch.len(),
-                }
+        let mut unit = Unit::default();
+        let mut bins = bins.into_iter().peekable();
+        while let Some(connection) = bins.peek().map(|bin| bin[0].tag.connection) {
+            // Small bins go on together, and large ones alone, so that each is freed before the next is put together.
+            let (mut inputs, mut results, mut rows) = (Vec::new(), Vec::new(), 0);
+            while let Some(bin) = bins.next_if(|bin| rows < ROWS_AT_ONCE && bin[0].tag.connection == connection) {
+                let batch = self.take_out(bin);
+                results.push((rows, invoke::gather(gatherer, &batch, &lane.contexts[&node])));
+                rows += batch.len();
+                inputs.push(batch);
             }
-            let (inputs, rows, results) = by_connection.entry(bin[0].tag.connection).or_default();
-            let batch = Batch::concat(&Vec::from_iter(bin.into_iter().map(|part| part.batch)));
-            results.push((*rows, invoke::gather(gatherer, &batch, &lane.contexts[&node])));
-            *rows += batch.len();
-            self.gathered_rows += batch.len();
-            inputs.push(batch);
+            let (batch, mut pass) = (Batch::concat(&inputs), Pass::new(lane));
+            pass.leave_or_fail(node, Input { batch: &batch, connection: Some(connection) }, coalesce(results, &batch))?;
+            unit.absorb(pass.finish()?);
         }
-        let mut pass = Pass::new(lane);
-        for (connection, (inputs, _, results)) in by_connection {
-            let batch = Batch::concat(&inputs);
-            let outputs = coalesce(results, &batch);
-            pass.leave_or_fail(node, Input { batch: &batch, connection: Some(connection) }, outputs)?;
+        Ok(unit)
+    }
+
+    fn take_out(&mut self, bin: Bin<Whereabouts>) -> Batch {
+        for part in &bin {
+            self.gathered_rows += part.batch.len();
+            match part.tag.shelf {
+                Some(shelf) => drop(self.touched.insert(shelf)),
+                None => self.loose_rows -= part.batch.len(),
+            }
         }
-        pass.finish()
+        Batch::concat(&Vec::from_iter(bin.into_iter().map(|part| part.batch)))
     }
 
     /// Adds to the unit what makes all held FlowFiles durable. Give the commit's kept receipts to [`Self::keep`]. Blocks.
