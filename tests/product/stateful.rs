@@ -158,7 +158,6 @@ fn the_map_cache_gives_back_what_was_put(backend: Backend) {
 }
 
 #[test]
-#[ignore = "the engine holds finished calls back until a later one that sleeps has finished too"]
 fn control_rate_lets_the_first_period_go_at_once() {
     let properties = "Rate Control Criteria: flowfile count, Maximum Rate: 2, Time Duration: 1 hour";
     let rig = Rig::start(Backend::Embedded, spread_to("rate", "ControlRate", properties, &["success", "failure"]));
@@ -167,7 +166,6 @@ fn control_rate_lets_the_first_period_go_at_once() {
 }
 
 #[test]
-#[ignore = "the engine stops a processor as soon as any one of its connections is full"]
 fn distribute_load_overflows_past_a_full_relationship() {
     let flow =
         spread_to("deal", "DistributeLoad", "Number of Relationships: 2, Distribution Strategy: overflow", &["2"])
@@ -181,7 +179,6 @@ fn distribute_load_overflows_past_a_full_relationship() {
 }
 
 #[test]
-#[ignore = "the engine sends bins on by their input connection, not in the order in which they were due"]
 fn enforce_order_holds_across_two_inputs() {
     let recorder = Recorder::start();
     let properties =

@@ -85,9 +85,12 @@ struct Worker {
     suspects: Arc<tokio::sync::Mutex<()>>,
     /// When a FlowFile last left a processor.
     last_progress: Mutex<Instant>,
-    /// The last error by flow and processor, and when one was last logged.
-    troubles: Mutex<HashMap<String, BTreeMap<String, (Trouble, i64)>>>,
+    /// By flow.
+    troubles: Mutex<HashMap<String, Troubles>>,
 }
+
+/// The last error by processor, and when one was last logged.
+type Troubles = BTreeMap<String, (Trouble, i64)>;
 
 impl Worker {
     fn is_shared(&self) -> bool {

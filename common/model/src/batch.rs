@@ -169,7 +169,7 @@ impl Batch {
         let only_parent = parents.first().filter(|first| parents.iter().all(|parent| parent == *first));
         let rows: Arc<[u32]> = if only_parent.is_some() { Arc::default() } else { parents.into() };
         // Columns that were selected together share their indexes, which are then composed once.
-        let mut composed: Option<(&Arc<[u32]>, Option<Arc<[u32]>>)> = None;
+        let mut composed: Option<(&Arc<[u32]>, Column)> = None;
         let mut attributes = Vec::with_capacity(self.attributes.len());
         for (name, column) in &self.attributes {
             let selected = match (only_parent, &column.indexes, &composed) {
@@ -179,11 +179,11 @@ impl Batch {
                     None => continue,
                 },
                 (_, Some(indexes), Some((known, result))) if Arc::ptr_eq(indexes, known) => {
-                    Column { data: column.data.clone(), indexes: result.clone() }
+                    Column { data: column.data.clone(), indexes: result.indexes.clone() }
                 }
                 _ => {
                     let selected = column.select(&rows);
-                    composed = column.indexes.as_ref().map(|indexes| (indexes, selected.indexes.clone())).or(composed);
+                    composed = column.indexes.as_ref().map(|indexes| (indexes, selected.clone())).or(composed);
                     selected
                 }
             };
@@ -197,8 +197,10 @@ impl Batch {
             return only.clone();
         }
         let mut headers = Vec::with_capacity(parts.iter().map(Batch::len).sum());
-        let mut columns: BTreeMap<&Name, (Vec<(Column, usize)>, usize)> = BTreeMap::new();
-        let pad = |(chain, filled): &mut (Vec<(Column, usize)>, usize), rows: usize| {
+        /// The parts of one attribute, and the rows that they cover.
+        type Chain = (Vec<(Column, usize)>, usize);
+        let mut columns: BTreeMap<&Name, Chain> = BTreeMap::new();
+        let pad = |(chain, filled): &mut Chain, rows: usize| {
             if *filled < rows {
                 chain.push((Column::absent(), rows - *filled));
             }

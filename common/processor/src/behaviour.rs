@@ -18,6 +18,8 @@ pub struct Processor {
     /// Uses [`Context::state`]. It then runs once in the whole cluster (a keyed gatherer: once for each partition), on
     /// one batch at a time, and its state is saved with each commit.
     pub stateful: bool,
+    /// Steers round full relationships, so backpressure holds it back only when all of them are.
+    pub avoids_full: bool,
     /// Takes its input from this metro line, as if from a connection.
     pub input_line: Option<String>,
 }
@@ -33,7 +35,7 @@ pub enum Behaviour {
 
 impl Processor {
     fn new(behaviour: Behaviour) -> Self {
-        Self { behaviour, singleton: false, stateful: false, input_line: None }
+        Self { behaviour, singleton: false, stateful: false, avoids_full: false, input_line: None }
     }
 
     /// A source runs once in the whole cluster and may keep state, unless it [listens](Pace::Listening).

@@ -1,7 +1,8 @@
-//! Driving a call. Calls start as permits come free, and their results are committed a fraction of a second at a time.
-//! On a cluster, what a slow call has not reached by then goes back in small messages, which spreads it over workers.
+//! Driving a call. Calls start as permits come free, and their results are committed in order as they finish.
+//! On a cluster, most of a message that turns out to be slow goes back in small messages, which spreads it over workers.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,12 +17,17 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Lane;
 use super::admission::Job;
 use super::clock::Clock;
+use super::committer::sleep_until;
 use super::driver::Driver;
 use super::parcel::{Parcel, amount_of};
 use super::pass::{Input, Pass, coalesce};
 use super::surroundings::LineClaim;
 use super::unit::Unit;
 
+/// Quick calls share a unit for this long, unless the next has to wait for its permit.
+const ROUND: Duration = Duration::from_millis(50);
+const PERMIT_PATIENCE: Duration = Duration::from_millis(2);
+/// A message that takes longer than this is spread.
 const TIME_BOX: Duration = Duration::from_millis(200);
 const MOST_PIECES: usize = 256;
 /// How often a call with neither input nor schedule fires.
@@ -34,6 +40,11 @@ pub struct Calls {
     permits: Arc<Semaphore>,
     /// The last call for each key.
     turns: HashMap<String, Turn>,
+}
+
+struct Started {
+    rows: Range<usize>,
+    task: AbortOnDropHandle<Called>,
 }
 
 struct Called {
@@ -90,48 +101,74 @@ impl Driver {
             Some(key) if call.rows_per_call() == 1 => Some(key.of(&job.batch)),
             _ => (key.is_some() || lane.is_stateful()).then(Column::absent),
         };
-        let (rows, limit) = (job.batch.len(), lane.gate.smallest_limit(amount_of(&job.batch)));
-        let mut start = job.position();
+        let (rows, first) = (job.batch.len(), job.position());
+        let may_spread = keys.is_none() && self.is_spread();
+        let (mut start, mut box_ends) = (first, None);
         loop {
-            let mut deadline = None;
-            let mut running = Vec::new();
-            let mut end = start;
-            while end < rows && end - start < limit && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-                let Some(permit) = lane.stopping.run_until_cancelled(self.calls.permits.clone().acquire_owned()).await
-                else {
-                    break;
-                };
-                if end > start && lane.yields_until.lock().is_some() {
-                    break;
-                }
-                deadline.get_or_insert_with(|| Instant::now() + TIME_BOX);
-                let next = rows.min(end + call.rows_per_call().clamp(1, limit));
-                let turn = keys.as_ref().map(|keys| self.calls.take_turn(keys.get(end).unwrap_or_default()));
-                let calling = run_call(lane.clone(), call.clone(), job.batch.slice(end..next), turn);
-                let permit = permit?;
-                running
-                    .push((end - start, AbortOnDropHandle::new(tokio::spawn(calling.inspect(move |_| drop(permit))))));
-                end = next;
+            let started = self.start_calls(call, &job.batch, keys.as_ref(), start, box_ends).await?;
+            let end = started.last().map_or(start, |call| call.rows.end);
+            let is_slow = box_ends.is_some_and(|time| Instant::now() >= time);
+            let spreads = is_slow && rows - end > end - first && !lane.is_stopping();
+            box_ends = (may_spread && !is_slow).then(|| box_ends.unwrap_or_else(|| Instant::now() + TIME_BOX));
+            self.push_started(&mut job, started).await?;
+            let Some(connection) = job.connection.filter(|_| end < rows) else { return Ok(()) };
+            if spreads {
+                return self.push_ready(spread(&lane, connection, &mut job, end, end - first)).await;
             }
-            let was_slow = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-            let spreads =
-                was_slow && rows - end > end - start && keys.is_none() && self.is_spread() && !lane.is_stopping();
-            let ending = match job.connection {
-                _ if end == rows => job.end(),
-                Some(connection) if spreads => spread(&lane, connection, &mut job, end, end - start),
-                _ => job.progress(end),
-            };
-            self.push_calls(ending, job.batch.slice(start..end), job.connection, running).await?;
             start = end;
-            if end == rows || spreads {
-                return Ok(());
-            }
             self.sit_out_yield().await;
             if !self.has_room_soon(lane.head).await {
-                let Some(connection) = job.connection else { return Ok(()) };
                 return self.hand_back(connection, job, start).await;
             }
         }
+    }
+
+    /// Starts calls from row `start` on, for as long as permits keep coming. The first is awaited until `patience`.
+    async fn start_calls(
+        &mut self,
+        call: &Arc<dyn Call>,
+        batch: &Batch,
+        keys: Option<&Column>,
+        start: usize,
+        mut patience: Option<Instant>,
+    ) -> Result<Vec<Started>> {
+        let lane = self.lane.clone();
+        let limit = lane.gate.smallest_limit(amount_of(batch));
+        let (mut started, mut end, mut round_ends) = (Vec::new(), start, None);
+        while end < batch.len() && end - start < limit && round_ends.is_none_or(|time| Instant::now() < time) {
+            let permit = tokio::select! {
+                biased;
+                () = lane.stopping.cancelled() => break,
+                permit = self.calls.permits.clone().acquire_owned() => permit?,
+                () = sleep_until(patience) => break,
+            };
+            if end > start && lane.yields_until.lock().is_some() {
+                break;
+            }
+            let now = Instant::now();
+            (patience, round_ends) = (Some(now + PERMIT_PATIENCE), round_ends.or(Some(now + ROUND)));
+            let rows = end..batch.len().min(end + call.rows_per_call().clamp(1, limit));
+            let turn = keys.map(|keys| self.calls.take_turn(keys.get(end).unwrap_or_default()));
+            let calling = run_call(lane.clone(), call.clone(), batch.slice(rows.clone()), turn);
+            end = rows.end;
+            started.push(Started {
+                rows,
+                task: AbortOnDropHandle::new(tokio::spawn(calling.inspect(move |_| drop(permit)))),
+            });
+        }
+        Ok(started)
+    }
+
+    /// The calls that have finished go on as one unit, and each of the rest alone, so that none waits for a later one.
+    async fn push_started(&self, job: &mut Job, mut started: Vec<Started>) -> Result<()> {
+        let finished = started.iter().take_while(|call| call.task.is_finished()).count();
+        let alone = started.split_off(finished).into_iter().map(|call| vec![call]);
+        for calls in std::iter::once(started).chain(alone).filter(|calls| !calls.is_empty()) {
+            let rows = calls[0].rows.start..calls[calls.len() - 1].rows.end;
+            let ending = if rows.end == job.batch.len() { job.end() } else { job.progress(rows.end) };
+            self.push_calls(ending, job.batch.slice(rows), job.connection, calls).await?;
+        }
+        Ok(())
     }
 
     /// Whether other workers run this lane's shard too, and the order of its input does not matter.
@@ -148,7 +185,7 @@ impl Driver {
         ending: Unit,
         batch: Batch,
         connection: Option<usize>,
-        running: Vec<(usize, AbortOnDropHandle<Called>)>,
+        running: Vec<Started>,
     ) -> Result<()> {
         let (head, lane) = (self.lane.head, self.lane.clone());
         let (send_calls, calls) = oneshot::channel::<Vec<(usize, Called)>>();
@@ -170,8 +207,9 @@ impl Driver {
         });
         let work = AbortOnDropHandle::new(tokio::spawn(async move {
             let mut finished = Vec::with_capacity(running.len());
-            for (offset, called) in running {
-                finished.push((offset, called.await?));
+            let first = running[0].rows.start;
+            for Started { rows, task } in running {
+                finished.push((rows.start - first, task.await?));
             }
             let _ = send_calls.send(finished);
             passing.await?.await

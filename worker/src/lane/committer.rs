@@ -72,7 +72,7 @@ pub async fn run(lane: Arc<Lane>, units: mpsc::Receiver<Work>) -> Result<()> {
     committed.and(settled)
 }
 
-async fn sleep_until(time: Option<Instant>) {
+pub async fn sleep_until(time: Option<Instant>) {
     match time {
         Some(time) => tokio::time::sleep_until(time.into()).await,
         None => std::future::pending().await,

@@ -76,29 +76,44 @@ impl Gate {
     pub fn blocked(&self, is_between_inputs: bool) -> HashMap<usize, usize> {
         let mut blocked = HashMap::new();
         for &node in self.graph.shards[self.shard].members.iter().rev() {
-            let blocker = self.graph.outgoing[node].iter().find_map(|&index| {
-                if !self.graph.is_direct(index) {
-                    return self.is_full(index).then_some(index);
-                }
-                let is_full = is_between_inputs && (self.has_backlog(index) || self.is_full(index));
-                blocked.get(&self.graph.flow.connections[index].to).copied().or(is_full.then_some(index))
-            });
+            let blocker_of = |relationship| self.blocker(node, relationship, &blocked, is_between_inputs);
+            let has_way_round = || {
+                let relationships = self.graph.settings(node).map_or(0, |settings| settings.outlets.len() as u16);
+                (0..relationships).any(|index| blocker_of(Some(Relationship(index))).is_none())
+            };
+            let avoids_full = self.graph.processor(node).is_some_and(|processor| processor.avoids_full);
+            let blocker = blocker_of(None).filter(|_| !(avoids_full && has_way_round()));
             blocked.extend(blocker.map(|connection| (node, connection)));
         }
         blocked
     }
 
-    /// How many more FlowFiles of a given size fit in the connections of one relationship of a processor, or of all.
-    pub fn room(&self, node: usize, relationship: Option<Relationship>, size: u64) -> u64 {
-        let carries = |&&index: &&usize| {
-            relationship.is_none_or(|wanted| self.graph.flow.connections[index].via.contains(&wanted))
-        };
-        self.graph.outgoing[node]
-            .iter()
-            .filter(carries)
-            .map(|&index| self.room_in(index, size))
-            .min()
-            .unwrap_or(u64::MAX)
+    /// The connection that holds back one relationship of a member, or any, given the members further down that are.
+    fn blocker(
+        &self,
+        node: usize,
+        relationship: Option<Relationship>,
+        blocked: &HashMap<usize, usize>,
+        is_between_inputs: bool,
+    ) -> Option<usize> {
+        let connections = &self.graph.flow.connections;
+        let carries = |&&index: &&usize| relationship.is_none_or(|wanted| connections[index].via.contains(&wanted));
+        self.graph.outgoing[node].iter().filter(carries).find_map(|&index| {
+            if !self.graph.is_direct(index) {
+                return self.is_full(index).then_some(index);
+            }
+            let is_full = is_between_inputs && (self.has_backlog(index) || self.is_full(index));
+            blocked.get(&connections[index].to).copied().or(is_full.then_some(index))
+        })
+    }
+
+    pub fn holds_back(&self, node: usize, relationship: Option<Relationship>) -> bool {
+        self.blocker(node, relationship, &self.blocked(false), false).is_some()
+    }
+
+    /// How many more FlowFiles of a given size fit in a source's connections.
+    pub fn room(&self, node: usize, size: u64) -> u64 {
+        self.graph.outgoing[node].iter().map(|&index| self.room_in(index, size)).min().unwrap_or(u64::MAX)
     }
 
     /// The most FlowFiles like these to work on at once, so that no connection goes far past its limit.

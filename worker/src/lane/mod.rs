@@ -196,7 +196,7 @@ impl Lane {
         match self.graph.behaviour(self.head) {
             // A source's units are often single FlowFiles, which should share a commit.
             Some(Behaviour::Source(_)) => 1024,
-            _ => (2 * self.worker.cores).max(self.call_concurrency().map_or(0, |calls| 4 * calls)),
+            _ => (2 * self.worker.cores).max(self.call_concurrency().map_or(0, |calls| 4 * calls.max(32))),
         }
     }
 

@@ -41,7 +41,8 @@ impl Driver {
         if listens && lane.worker.options.until_idle {
             clock.end(&lane);
             self.ticket = None;
-            return Ok(lane.stopping.cancelled().await);
+            lane.stopping.cancelled().await;
+            return Ok(());
         }
         let mut feed = source.open(&lane.contexts[&lane.head]).await?;
         let budget = std::sync::Arc::new(Semaphore::new(UNSETTLED_KB as usize));
@@ -74,7 +75,7 @@ impl Driver {
         let mut size = ASSUMED_BYTES;
         let mut last_state = cx.state().clone();
         while lane.stopping.run_until_cancelled(self.wait_for_room(lane.head)).await.is_some() {
-            let room = lane.gate.room(lane.head, None, size).clamp(1, usize::MAX as u64) as usize;
+            let room = lane.gate.room(lane.head, size).clamp(1, usize::MAX as u64) as usize;
             let Emission { outputs, let_go, then } = match feed.poll(room, cx).await {
                 Ok(emission) => emission,
                 Err(Error::Stopped) => break,

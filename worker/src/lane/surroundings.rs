@@ -34,7 +34,7 @@ pub fn context(
         lines: shared,
         state: Mutex::default(),
         stopping: stopping.clone(),
-        is_full: Box::new(move |relationship| gate.room(node, relationship, 1) == 0),
+        is_full: Box::new(move |relationship| gate.holds_back(node, relationship)),
         listen_address: worker.options.listen_address,
     }))
 }

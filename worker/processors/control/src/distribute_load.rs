@@ -63,7 +63,8 @@ fn build(setup: &mut Setup) -> Option<Processor> {
             None => setup.report(Place::Dynamic(name.clone()), format!("`{name}` is not a number from 1 to {count}")),
         }
     }
-    Some(Processor::transform(DistributeLoad { strategy, targets, dealt: AtomicUsize::new(0) }))
+    let processor = Processor::transform(DistributeLoad { strategy, targets, dealt: AtomicUsize::new(0) });
+    Some(Processor { avoids_full: strategy != Strategy::RoundRobin, ..processor })
 }
 
 struct Target {
