@@ -51,9 +51,20 @@ impl Commit {
         self.urgent |= later.urgent;
     }
 
-    /// The events as one encoded `EventPage`, if there are any.
+    /// The next of the events as an encoded `EventPage`. Pages stay small, so that neither writing nor reading needs much memory.
     pub(crate) fn take_event_page(&mut self) -> Option<Vec<u8>> {
-        let page = EventPage { format_version: FORMAT_VERSION, events: std::mem::take(&mut self.events) };
+        const PAGE_BYTES: usize = 500 << 10;
+        let mut bytes = 0;
+        let fitting = self
+            .events
+            .iter()
+            .take_while(|event| {
+                bytes += event.len();
+                bytes <= PAGE_BYTES
+            })
+            .count();
+        let events = self.events.drain(..fitting.max(1).min(self.events.len())).collect();
+        let page = EventPage { format_version: FORMAT_VERSION, events };
         (!page.events.is_empty()).then(|| page.encode_to_vec())
     }
 

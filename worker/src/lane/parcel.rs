@@ -15,7 +15,12 @@ pub struct Parcel {
     /// It was cut to size on purpose, and must not be joined with others.
     pub is_sized: bool,
     pub crashes: u32,
+    /// Once it is sealed, its messages, and `batch` is empty.
+    pub sealed: Vec<Outgoing>,
 }
+
+/// A parcel of this weight gains nothing from being joined with others.
+const SEAL_BYTES: usize = 64 << 10;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Address {
@@ -56,7 +61,26 @@ impl Address {
 
 impl Parcel {
     pub fn new(address: Address, batch: Batch) -> Self {
-        Self { address, batch: without_cached_content(batch), is_sized: false, crashes: 0 }
+        Self { address, batch: without_cached_content(batch), is_sized: false, crashes: 0, sealed: Vec::new() }
+    }
+
+    pub fn weight(&self) -> usize {
+        self.batch.weight() + self.sealed.iter().map(|outgoing| outgoing.message.weight()).sum::<usize>()
+    }
+
+    /// Encodes a large parcel ahead of its commit: beside other work, and into a fraction of the memory. Blocks.
+    pub fn seal_if_large(&mut self, blobs: &dyn Blobs) -> io::Result<()> {
+        if self.batch.weight() >= SEAL_BYTES { self.seal(blobs) } else { Ok(()) }
+    }
+
+    fn seal(&mut self, blobs: &dyn Blobs) -> io::Result<()> {
+        for batch in Message::divide(std::mem::take(&mut self.batch)) {
+            let mut outgoing = self.address.encode(&batch, blobs)?;
+            outgoing.message.0.crashes = self.crashes;
+            self.sealed.push(outgoing);
+        }
+        self.is_sized = true;
+        Ok(())
     }
 }
 
@@ -165,13 +189,13 @@ pub fn encode(parcels: Vec<Parcel>, blobs: &dyn Blobs) -> io::Result<Vec<Outgoin
         }
     }
     let mut outgoing = Vec::new();
-    for Load { first, mut more, .. } in loads {
-        more.insert(0, first.batch);
-        for batch in Message::divide(Batch::concat(&more)) {
-            let mut message = first.address.encode(&batch, blobs)?;
-            message.message.0.crashes = first.crashes;
-            outgoing.push(message);
+    for Load { mut first, mut more, .. } in loads {
+        if first.sealed.is_empty() {
+            more.insert(0, first.batch);
+            first.batch = Batch::concat(&more);
+            first.seal(blobs)?;
         }
+        outgoing.extend(first.sealed);
     }
     Ok(outgoing)
 }

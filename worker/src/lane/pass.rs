@@ -47,6 +47,7 @@ impl<'a> Pass<'a> {
         while let Some(((_, connection), batches)) = self.waiting.pop_first() {
             self.run(connection, batches)?;
         }
+        self.unit.parcels.iter_mut().try_for_each(|parcel| parcel.seal_if_large(&*self.lane.blobs))?;
         Ok(self.unit)
     }
 

@@ -99,14 +99,14 @@ impl Driver {
                 let kilobytes = outputs.iter().map(|output| output.batch.weight() / 1024 + 4).sum::<usize>();
                 let share: OwnedSemaphorePermit =
                     budget.clone().acquire_many_owned(kilobytes.min(UNSETTLED_KB as usize) as u32).await?;
-                // A source is alone in its shard, so this pass only addresses parcels and never blocks.
+                // A source is alone in its shard, so nothing is left to run.
                 let mut pass = Pass::new(&lane);
                 pass.count(
                     Counter::Worker { id: lane.worker.options.id.clone() },
                     outputs.iter().map(|output| output.batch.len()).sum(),
                 );
                 pass.leave(lane.head, None, outputs);
-                let mut unit = pass.finish()?;
+                let mut unit = pass.unit;
                 if has_changed {
                     last_state = cx.state().clone();
                     unit.state = Some(last_state.clone());

@@ -108,7 +108,11 @@ impl Services {
 
     /// Tries until it works: failing would repeat outputs that are already published.
     async fn write_records(&self, flow: &str, commit: &mut Commit) {
-        let page = commit.take_event_page().map(|page| events::frame(now_ms(), &page));
+        let mut frames = Vec::new();
+        while let Some(page) = commit.take_event_page() {
+            events::add_frame(&mut frames, now_ms(), &page);
+        }
+        let page = (!frames.is_empty()).then(|| bytes::Bytes::from(frames));
         loop {
             let states = commit.states.iter().map(|(path, state)| self.store.put(path, state.encode_to_vec().into()));
             let events = async {

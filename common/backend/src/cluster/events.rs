@@ -14,12 +14,10 @@ pub fn folder(flow: &str, time_ms: i64) -> String {
     format!("events/{flow}/{:010}", time_ms / FOLDER_MS)
 }
 
-pub fn frame(time_ms: i64, page: &[u8]) -> Bytes {
-    let mut frame = Vec::with_capacity(page.len() + 16);
-    frame.put_i64(time_ms);
-    frame.put_u64(page.len() as u64);
-    frame.put_slice(page);
-    frame.into()
+pub fn add_frame(frames: &mut Vec<u8>, time_ms: i64, page: &[u8]) {
+    frames.put_i64(time_ms);
+    frames.put_u64(page.len() as u64);
+    frames.put_slice(page);
 }
 
 /// `None` at the end, and for a page that a crash cut short. Its commit never finished.

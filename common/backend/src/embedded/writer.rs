@@ -145,7 +145,7 @@ impl Writer {
         let mut bytes = numbers.get(EVENT_BYTES)?.map_or(0, |bytes| bytes.value());
         let now = now_ms();
         for commit in commits {
-            if let Some(page) = commit.take_event_page() {
+            while let Some(page) = commit.take_event_page() {
                 self.next_order += 1;
                 events.insert((now, self.next_order, commit.flow.as_str()), &page[..])?;
                 bytes += page.len() as u64;
