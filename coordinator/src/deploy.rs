@@ -29,7 +29,7 @@ impl Coordinator {
             let head = head.unwrap_or_else(|| FlowRecord { name: flow.name.clone(), ..FlowRecord::default() });
             check_base(&head, current.is_some(), options.base_revision)?;
             let mut deployment = compare(current.as_ref().map(|current| &current.flow), &flow);
-            let mut record = successor(&head);
+            let mut record = FlowRecord { runs_once: Default::default(), ..successor(&head) };
             if let Some(current) = &current {
                 if bundle.folder.is_empty() {
                     bundle.folder.clone_from(&current.bundle.folder);

@@ -12,7 +12,7 @@ use tonic::Status;
 use crate::{Coordinator, Result, not_found, unavailable};
 
 /// How long a call waits for workers to take up its change.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A revision, compiled.
 pub(crate) struct Deployed {
@@ -136,6 +136,7 @@ pub(crate) fn successor(head: &FlowRecord) -> FlowRecord {
         revision_number: head.revision_number,
         revision_sequence: head.revision_sequence,
         states: head.states.clone(),
+        runs_once: head.runs_once.clone(),
         ..FlowRecord::default()
     }
 }

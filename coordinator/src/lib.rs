@@ -6,6 +6,7 @@
 mod deploy;
 mod flows;
 mod history;
+mod once;
 mod planner;
 mod queues;
 mod server;

@@ -102,7 +102,10 @@ impl FlowService for Coordinator {
         if request.change() == StateChange::Unspecified {
             return Err(Status::invalid_argument("the request names no change"));
         }
-        let (outcome, record) = self.change_state(&request.flow, &request.component, request.change()).await?;
+        let (outcome, record) = match request.change() {
+            StateChange::RunOnce => self.run_once(&request.flow, &request.component).await?,
+            change => self.change_state(&request.flow, &request.component, change).await?,
+        };
         Ok(Response::new(ChangeStateResponse { lagging_workers: self.await_workers(&record).await, ..outcome }))
     }
 }

@@ -32,6 +32,7 @@ impl Coordinator {
                     }
                 };
                 outcome.changed.extend((after != before).then(|| path.to_owned()));
+                record.runs_once.retain(|ordered, _| ordered != path || after == RunState::Stopped);
                 match after {
                     _ if after == node.state => record.states.remove(path),
                     RunState::Running => record.states.insert(path.to_owned(), Stored::Running.into()),
@@ -63,7 +64,7 @@ fn transition(node: &ProcessorNode, state: RunState, change: StateChange) -> std
 }
 
 /// The processor at a path, or all those below it.
-fn select<'f>(flow: &'f Flow, component: &str) -> Result<Vec<(&'f str, &'f ProcessorNode)>> {
+pub(crate) fn select<'f>(flow: &'f Flow, component: &str) -> Result<Vec<(&'f str, &'f ProcessorNode)>> {
     let processors = || flow.nodes.iter().filter_map(|node| Some((&*node.path, node.as_processor()?)));
     if component.is_empty() {
         return Ok(processors().collect());

@@ -3,13 +3,20 @@
 use std::time::Instant;
 
 use flumen_tests::{
-    flow::Flow,
+    flow::{Flow, lines},
     on_both_backends,
     rig::{Backend, Rig},
     site::Site,
 };
 
-on_both_backends!(an_interval_fires_once_for_all_workers, cron_fires_once_for_all_workers, run_once_fires_once);
+use crate::ids;
+
+on_both_backends!(
+    an_interval_fires_once_for_all_workers,
+    cron_fires_once_for_all_workers,
+    run_once_takes_the_first_flowfile,
+    run_once_fires_once
+);
 
 fn generator(settings: &str) -> Flow {
     Flow::default().with("make", "GenerateFlowFile", settings).set("make", "terminate: [success]")
@@ -38,6 +45,24 @@ fn run_once_fires_once(backend: Backend) {
         rig.order("run-once test/make");
         assert_eq!(rig.await_sent("make", "success", times).state("make"), "stopped");
     }
+}
+
+fn run_once_takes_the_first_flowfile(backend: Backend) {
+    let flow = Flow::of_lines()
+        .with("tag", "UpdateAttribute", "state: stopped")
+        .connect_with("extract", "matched", "tag", "name: waiting")
+        .keep("tag", "success");
+    let rig = Rig::start(backend, flow);
+    rig.client("run-once test/tag").expect_code(1).expect_words(&["no FlowFile waits"]);
+    rig.client("run-once test/extract").expect_code(1).expect_words(&["stop it first"]);
+    rig.put("in/a", lines(0..5, 1));
+    rig.await_queued("waiting", 5);
+    rig.order("run-once test/tag");
+    rig.await_sent("tag", "success", 1);
+    rig.order("run-once test");
+    assert_eq!(ids(&rig.await_listed("tag-success", 2)), [0, 1]);
+    assert_eq!(ids(&rig.await_listed("waiting", 3)), [2, 3, 4]);
+    assert_eq!(rig.status().state("tag"), "stopped");
 }
 
 #[test]

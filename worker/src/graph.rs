@@ -8,7 +8,7 @@ use flumen_backend::line_connection;
 use flumen_flow::{BackPressure, Connection, Flow, Prioritizer, ProcessorNode, RunState};
 use flumen_model::Id;
 use flumen_processor::{Behaviour, Gatherer, Processor};
-use flumen_storage::{FlowRecord, Plan, Spread};
+use flumen_storage::{FlowRecord, Plan, RunOnce, Spread};
 
 pub struct Graph {
     pub flow: Flow,
@@ -17,6 +17,7 @@ pub struct Graph {
     pub shards: Vec<Shard>,
     /// By node.
     pub running: Vec<bool>,
+    pub runs_once: Vec<Option<RunOnce>>,
     pub incoming: Vec<Vec<usize>>,
     pub outgoing: Vec<Vec<usize>>,
     /// By connection.
@@ -68,6 +69,10 @@ impl Graph {
                 None => !outgoing.is_empty(),
             })
             .collect();
+        let order = |node: &flumen_flow::Node| {
+            node.as_processor()?.processor.as_ref().and(record.runs_once.get(&node.path)).cloned()
+        };
+        let runs_once = flow.nodes.iter().map(order).collect();
         let nodes: HashMap<&str, usize> = flow.nodes.iter().map(|node| node.path.as_str()).zip(0..).collect();
         let connections: HashMap<&str, usize> =
             flow.connections.iter().map(|connection| connection.name.as_str()).zip(0..).collect();
@@ -78,8 +83,17 @@ impl Graph {
             plan.shards.iter().map(|shard| Shard { members: find(&nodes, &shard.members), spread: shard.spread() });
         let shards = shards.filter(|shard| !shard.members.is_empty()).collect();
         let loops = plan.loops.iter().map(|cycle| find(&connections, &cycle.connections)).collect();
-        let mut graph =
-            Self { flow, sequence: record.sequence, shards, running, incoming, outgoing, links: Vec::new(), loops };
+        let mut graph = Self {
+            flow,
+            sequence: record.sequence,
+            shards,
+            running,
+            runs_once,
+            incoming,
+            outgoing,
+            links: Vec::new(),
+            loops,
+        };
         graph.links = graph.link_connections(drawn, partitions);
         graph
     }
@@ -142,7 +156,7 @@ impl Graph {
         let mut text = format!("{:?}", shard.spread);
         for &node in &shard.members {
             let _ = write!(text, "\n{} {} {}", self.path(node), self.flow.nodes[node].fingerprint, self.running[node]);
-            let _ = write!(text, " {}", self.processor(node).is_some());
+            let _ = write!(text, " {} {:?}", self.processor(node).is_some(), self.runs_once[node]);
             for &index in self.incoming[node].iter().chain(&self.outgoing[node]) {
                 let (connection, link) = (&self.flow.connections[index], &self.links[index]);
                 // What leaves another processor is that processor's business, and positions in the file are nobody's.

@@ -185,7 +185,9 @@ impl Supervisor {
             for (index, shard) in graph.shards.iter().enumerate() {
                 let (head, anywhere) = (graph.path(shard.members[0]), BTreeMap::new());
                 let labels = graph.settings(shard.members[0]).map_or(&anywhere, |settings| &settings.placement);
-                if !shard.members.iter().any(|&node| graph.running[node]) || !placement::has_labels(me, labels) {
+                if !shard.members.iter().any(|&node| graph.running[node] || graph.runs_once[node].is_some())
+                    || !placement::has_labels(me, labels)
+                {
                     continue;
                 }
                 let ranked = if shard.spread == Spread::Everywhere {

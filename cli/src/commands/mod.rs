@@ -36,6 +36,8 @@ pub enum Command {
     Start(states::Target),
     /// Stop processors; their input waits
     Stop(states::Target),
+    /// Run stopped processors a single time: one firing, or one FlowFile
+    RunOnce(states::Target),
     /// Turn disabled processors into stopped ones
     Enable(states::Target),
     /// Stop processors, and keep them from starting with their group
@@ -71,6 +73,7 @@ impl Command {
             Self::Status(command) => command.run(output).await,
             Self::Start(target) => target.change(StateChange::Start, output).await,
             Self::Stop(target) => target.change(StateChange::Stop, output).await,
+            Self::RunOnce(target) => target.change(StateChange::RunOnce, output).await,
             Self::Enable(target) => target.change(StateChange::Enable, output).await,
             Self::Disable(target) => target.change(StateChange::Disable, output).await,
             Self::Queue(command) => command.run(output).await,

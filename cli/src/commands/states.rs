@@ -1,4 +1,4 @@
-//! `start`, `stop`, `enable` and `disable`.
+//! `start`, `stop`, `run-once`, `enable` and `disable`.
 
 use clap::Args;
 use flumen_api::flow_service_client::FlowServiceClient;
@@ -29,6 +29,7 @@ impl Target {
                 let headline = match change {
                     _ if changed.is_empty() => "Nothing changed.".to_owned(),
                     StateChange::Start => format!("Started {}.", changed.join(", ")),
+                    StateChange::RunOnce => format!("Running once: {}.", changed.join(", ")),
                     StateChange::Enable => format!("Enabled, and stopped until started: {}.", changed.join(", ")),
                     StateChange::Disable => format!("Disabled {}.", changed.join(", ")),
                     StateChange::Stop | StateChange::Unspecified => format!("Stopped {}.", changed.join(", ")),
@@ -36,7 +37,7 @@ impl Target {
                 headline
                     + &skipped
                         .iter()
-                        .map(|(path, reason)| format!("\n`{path}` cannot start: {reason}"))
+                        .map(|(path, reason)| format!("\n`{path}` cannot run: {reason}"))
                         .collect::<String>()
             };
             output.print(|| json!({ "changed": changed, "skipped": skipped }), as_text)?;

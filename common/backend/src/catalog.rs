@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use flumen_storage::{FORMAT_VERSION, FlowRecord, Revision, check_version};
+use flumen_model::Id;
+use flumen_storage::{FORMAT_VERSION, FlowRecord, Revision, RunOnce, check_version};
 use prost::Message;
 
 use crate::Backend;
@@ -52,4 +53,18 @@ impl Catalog {
         }
         Ok(created)
     }
+
+    /// Says whether the caller is the one that carries out a processor's order to run once.
+    pub async fn claim(&self, flow: &str, component: &str, order: &RunOnce) -> Result<bool> {
+        self.0.create_document(&claim_path(flow, component, order), Id::random().to_string().into()).await
+    }
+
+    pub async fn is_claimed(&self, flow: &str, component: &str, order: &RunOnce) -> Result<bool> {
+        Ok(self.0.document(&claim_path(flow, component, order)).await?.is_some())
+    }
+}
+
+/// With the flow's state, so that it goes when the flow does.
+fn claim_path(flow: &str, component: &str, order: &RunOnce) -> String {
+    format!("state/{flow}/once-{}-{:032x}", order.sequence, Id::of(component).0)
 }

@@ -74,20 +74,22 @@ impl Driver {
                 clock.fire().await
             };
             let Some(fired_ms) = lane.stopping.run_until_cancelled(firing).await else { return Ok(()) };
-            self.ticket = Some(lane.ticket());
-            let mut trigger = BatchBuilder::default();
-            trigger.push_bytes(&[]);
-            let (settled, is_settled) = oneshot::channel::<()>();
-            let last = Unit { fired_ms: Some(fired_ms), guards: vec![Box::new(settled)], ..Unit::default() };
-            let batch = super::source::with_core_attributes(trigger.finish());
-            self.call(
-                call,
-                Job { connection: None, batch, mark: None, last, first: Unit::default(), is_suspect: false },
-            )
-            .await?;
-            let _ = is_settled.await;
+            self.trigger(call, fired_ms).await?;
             clock.end(&lane);
         }
+    }
+
+    pub async fn trigger(&mut self, call: &Arc<dyn Call>, fired_ms: i64) -> Result<()> {
+        self.ticket = Some(self.lane.ticket());
+        let mut trigger = BatchBuilder::default();
+        trigger.push_bytes(&[]);
+        let (settled, is_settled) = oneshot::channel::<()>();
+        let last = Unit { fired_ms: Some(fired_ms), guards: vec![Box::new(settled)], ..Unit::default() };
+        let batch = super::source::with_core_attributes(trigger.finish());
+        self.call(call, Job { connection: None, batch, mark: None, last, first: Unit::default(), is_suspect: false })
+            .await?;
+        let _ = is_settled.await;
+        Ok(())
     }
 
     pub async fn call(&mut self, call: &Arc<dyn Call>, mut job: Job) -> Result<()> {

@@ -56,8 +56,9 @@ impl Driver {
 
     pub async fn run(mut self, inbox: &mut Inbox) -> Result<()> {
         let lane = self.lane.clone();
+        self.obey_orders_to_run_once().await?;
         match lane.graph.behaviour(lane.head) {
-            Some(Behaviour::Source(source)) => self.run_source(&**source).await,
+            Some(Behaviour::Source(source)) if lane.fires() => self.run_source(&**source).await,
             _ if lane.fires() => {
                 let mut trigger = Self::new(lane.clone(), self.units.clone());
                 tokio::try_join!(trigger.run_trigger(), self.run_inbox(inbox)).map(drop)
@@ -134,7 +135,7 @@ impl Driver {
         Ok(None)
     }
 
-    async fn work_on(&mut self, connection: usize, job: Job) -> Result<()> {
+    pub async fn work_on(&mut self, connection: usize, job: Job) -> Result<()> {
         let (lane, is_suspect) = (self.lane.clone(), job.is_suspect);
         match lane.graph.behaviour(lane.graph.flow.connections[connection].to) {
             Some(Behaviour::Call(call)) => self.call(call, job).await?,

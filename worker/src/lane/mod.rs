@@ -13,6 +13,7 @@ mod events;
 mod gate;
 mod holdings;
 mod inbox;
+mod once;
 mod parcel;
 mod pass;
 mod source;

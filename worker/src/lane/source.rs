@@ -61,6 +61,15 @@ impl Driver {
         Ok(())
     }
 
+    pub async fn fire_source_once(&mut self, source: &dyn Source) -> Result<()> {
+        let mut feed = source.open(&self.lane.contexts[&self.lane.head]).await?;
+        let budget = std::sync::Arc::new(Semaphore::new(UNSETTLED_KB as usize));
+        self.fire(&mut *feed, &budget, false, flumen_model::now_ms()).await?;
+        self.settle().await;
+        feed.close().await;
+        Ok(())
+    }
+
     /// Polls until the feed has no more, and says whether it gave anything.
     async fn fire(
         &mut self,
@@ -71,6 +80,7 @@ impl Driver {
     ) -> Result<bool> {
         let lane = self.lane.clone();
         let cx = &lane.contexts[&lane.head];
+        let is_only_firing = lane.worker.options.until_idle || !lane.graph.running[lane.head];
         let mut has_emitted = false;
         let mut size = ASSUMED_BYTES;
         let mut last_state = cx.state().clone();
@@ -79,7 +89,7 @@ impl Driver {
             let Emission { outputs, let_go, then } = match feed.poll(room, cx).await {
                 Ok(emission) => emission,
                 Err(Error::Stopped) => break,
-                Err(error) if lane.worker.options.until_idle => bail!("{error}"),
+                Err(error) if is_only_firing => bail!("{error}"),
                 Err(error) => {
                     lane.note_trouble(lane.head, &error.to_string());
                     lane.stopping.run_until_cancelled(tokio::time::sleep(lane.yield_for(lane.head))).await;
@@ -118,7 +128,7 @@ impl Driver {
             }
             match then {
                 Then::More => {}
-                Then::Unready if lane.worker.options.until_idle => tokio::time::sleep(UNREADY_PAUSE).await,
+                Then::Unready if is_only_firing => tokio::time::sleep(UNREADY_PAUSE).await,
                 Then::Rest | Then::Unready => break,
             }
         }
