@@ -31,12 +31,26 @@ impl TokenOption {
 }
 
 #[derive(Args)]
+pub struct KeyOption {
+    /// Encrypts the secrets of flows; the same for all processes. Prefer the variable [default: the access token]
+    #[arg(long, value_name = "KEY")]
+    secret_key: Option<String>,
+}
+
+impl KeyOption {
+    pub fn passphrase(&self, token: Option<Token>) -> Option<String> {
+        let given = self.secret_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
+        given.or(token.or_else(Token::stored).as_ref().map(Token::reveal)).map(str::to_owned)
+    }
+}
+
+#[derive(Args)]
 pub struct Server {
     /// A coordinator, or a `flumen run` [default: http://127.0.0.1:7650]
     #[arg(long, value_name = "URL")]
     server: Option<String>,
     #[command(flatten)]
-    token: TokenOption,
+    pub token: TokenOption,
 }
 
 impl Server {

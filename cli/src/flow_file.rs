@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use flumen_flow::{Diagnostic, Severity};
+use flumen_flow::{Compiled, Diagnostic, Secrets, Severity, compile_sealed, seal_locally};
+use flumen_processors_all::registry;
 use flumen_storage::Bundle;
 
 use crate::exit::WrongUsage;
@@ -36,6 +37,16 @@ pub fn read_bundle(path: &Path) -> Result<Bundle, WrongUsage> {
     flumen_flow::read_bundle(path).map_err(|error| WrongUsage(error.to_string()))
 }
 
+/// Compiles a flow as a server would, so that no diagnostic quotes a secret.
+pub fn compile(bundle: &Bundle, secrets: Secrets) -> Compiled {
+    let (sealed, values) = seal_locally(bundle, &registry());
+    compile_sealed(&sealed, &registry(), secrets, &values)
+}
+
+pub fn has_secrets(bundle: &Bundle) -> bool {
+    !seal_locally(bundle, &registry()).1.is_empty()
+}
+
 impl FlowFile {
     pub fn read(&self) -> Result<Bundle, WrongUsage> {
         let mut bundle = read_bundle(&self.path)?;
@@ -53,6 +64,10 @@ impl FlowFile {
 
     /// Each diagnostic, with a mark under its place in the line.
     pub fn explain(&self, bundle: &Bundle, diagnostics: &[Diagnostic]) -> String {
+        if diagnostics.is_empty() {
+            return String::new();
+        }
+        let (bundle, _) = seal_locally(bundle, &registry());
         let mut files = HashMap::<&str, Vec<&str>>::new();
         let mut text = String::new();
         for diagnostic in diagnostics {

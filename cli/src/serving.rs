@@ -8,14 +8,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 use flumen_api::Token;
-use flumen_backend::{Backend, Cluster, ClusterOptions};
+use flumen_backend::{Backend, Cluster, ClusterOptions, Vault};
 use flumen_coordinator::Access;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Identity;
 
-use crate::client::TokenOption;
+use crate::client::{KeyOption, TokenOption};
 use crate::flow_file::key_and_value;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7650";
@@ -59,9 +59,37 @@ pub struct Listening {
     tls_key: Option<PathBuf>,
     #[command(flatten)]
     token: TokenOption,
+    #[command(flatten)]
+    key: KeyOption,
+    /// The secret key, or else the token, that was in use before: its secrets pass to the current one
+    #[arg(long, value_name = "KEY")]
+    previous_secret_key: Option<String>,
 }
 
 impl Listening {
+    /// With `is_needed`, a token is made if there is neither a key nor a token.
+    pub fn passphrase(&self, is_needed: bool) -> Result<Option<String>> {
+        match self.key.passphrase(self.token.given()?) {
+            None if is_needed => {
+                let token =
+                    Token::stored_or_new().context("cannot make an access token (FLUMEN_TOKEN can give one)")?;
+                Ok(self.key.passphrase(Some(token)))
+            }
+            found => Ok(found),
+        }
+    }
+
+    pub async fn vault(&self, backend: Arc<dyn Backend>, passphrase: Option<&str>) -> Result<Vault> {
+        let vault = Vault::new(backend, passphrase);
+        if let Some(previous) = self.previous_secret_key.as_deref().map(str::trim).filter(|key| !key.is_empty()) {
+            match vault.take_over_from(previous).await? {
+                true => tracing::info!("the secrets have passed to the current key"),
+                false => tracing::warn!("the previous secret key opens nothing: it is wrong, or no longer needed"),
+            }
+        }
+        Ok(vault)
+    }
+
     pub async fn open(&self) -> Result<Access> {
         let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read `{}`", path.display()));
         let tls = match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {

@@ -11,7 +11,7 @@ use crate::flows::{Deployed, places, successor};
 use crate::{Coordinator, Result, brief, plan, unavailable};
 
 impl Coordinator {
-    /// Makes a bundle its flow's current revision, and gives the entry that says so.
+    /// Makes a sealed bundle its flow's current revision, and gives the entry that says so.
     pub async fn deploy(
         &self,
         mut bundle: Bundle,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use flumen_backend::{Depth, QUARANTINE, line_connection};
-use flumen_flow::{Compiled, Flow, Secrets, check_flow_name};
+use flumen_flow::{Flow, check_flow_name};
 use flumen_storage::{Bundle, FlowRecord, Plan};
 use tonic::Status;
 
@@ -33,17 +33,6 @@ pub(crate) fn places(flow: &Flow) -> impl Iterator<Item = String> {
 }
 
 impl Coordinator {
-    pub(crate) async fn compile(&self, bundle: Bundle) -> Result<(Bundle, Compiled)> {
-        let registry = self.registry.clone();
-        let compile = move || {
-            let compiled = flumen_flow::compile(&bundle, &registry, Secrets::Unknown);
-            (bundle, compiled)
-        };
-        tokio::task::spawn_blocking(compile)
-            .await
-            .map_err(|error| Status::internal(format!("checking the flow failed: {error}")))
-    }
-
     /// The last entry of a flow's log, which may say that the flow is deleted.
     pub(crate) async fn last_entry(&self, name: &str) -> Result<FlowRecord> {
         if check_flow_name(name).is_ok()
@@ -65,7 +54,7 @@ impl Coordinator {
             return Ok(known.clone());
         }
         let revision = self.catalog.revision(record).await.map_err(unavailable)?;
-        let (bundle, compiled) = self.compile(revision.bundle.unwrap_or_default()).await?;
+        let (bundle, compiled) = self.compile_stored(revision.bundle.unwrap_or_default()).await?;
         let flow = compiled.flow.ok_or_else(|| {
             Status::internal(format!(
                 "this release cannot read revision {} of `{}`",

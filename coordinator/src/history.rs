@@ -53,9 +53,12 @@ impl Coordinator {
 
 pub(crate) fn describe(entry: FlowRecord, head: &FlowRecord) -> Revision {
     let (number, time_ms) = (entry.revision_number, entry.time_ms);
-    let Bundle { main, files, parameters, name, .. } = bundle_of(entry);
     let current = !head.deleted && number == head.revision_number;
-    Revision { number, time_ms, current, source: Some(Source { main, files, parameters, name }) }
+    Revision { number, time_ms, current, source: Some(source_of(bundle_of(entry))) }
+}
+
+pub(crate) fn source_of(Bundle { main, files, parameters, name, .. }: Bundle) -> Source {
+    Source { main, files, parameters, name }
 }
 
 pub(crate) fn bundle_of(entry: FlowRecord) -> Bundle {

@@ -9,6 +9,7 @@ mod history;
 mod once;
 mod planner;
 mod queues;
+mod sealing;
 mod server;
 mod services;
 mod states;
@@ -19,7 +20,7 @@ mod topology;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use flumen_backend::{Backend, Catalog};
+use flumen_backend::{Backend, Catalog, Vault};
 use flumen_processor::Registry;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -32,6 +33,7 @@ pub use server::Access;
 pub struct Coordinator {
     backend: Arc<dyn Backend>,
     catalog: Catalog,
+    vault: Vault,
     registry: Arc<Registry>,
     only_flow: Option<String>,
     /// The revision of each flow that was last needed.
@@ -50,10 +52,22 @@ impl Coordinator {
         only_flow: Option<String>,
         shutdown: CancellationToken,
     ) -> Arc<Self> {
+        Self::with_vault(Vault::new(backend, None), registry, only_flow, shutdown)
+    }
+
+    /// One that can deploy flows with secrets.
+    pub fn with_vault(
+        vault: Vault,
+        registry: Registry,
+        only_flow: Option<String>,
+        shutdown: CancellationToken,
+    ) -> Arc<Self> {
+        let backend = vault.backend().clone();
         let (catalog, registry) = (Catalog(backend.clone()), Arc::new(registry));
         Arc::new(Self {
             backend,
             catalog,
+            vault,
             registry,
             only_flow,
             compiled: Mutex::default(),

@@ -7,14 +7,14 @@ use flumen_api::queue_service_server::QueueService;
 use flumen_api::status_service_server::StatusService;
 use flumen_api::worker_service_server::WorkerService;
 use flumen_api::*;
-use flumen_flow::Severity;
+use flumen_flow::{Secrets, Severity};
 use flumen_model::{Batch, ContentReader};
 use flumen_storage::Bundle;
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, async_trait};
 
-use crate::history::{bundle_of, describe};
+use crate::history::{bundle_of, describe, source_of};
 use crate::{Coordinator, Result, unavailable};
 
 type Reply<T> = Result<Response<T>>;
@@ -30,8 +30,8 @@ fn bundle(source: Option<Source>) -> Bundle {
 
 impl Coordinator {
     async fn deploy_and_wait(&self, bundle: Bundle, options: Option<DeployOptions>) -> Result<Option<Deployment>> {
-        let ((bundle, compiled), options) = (self.compile(bundle).await?, options.unwrap_or_default());
-        let (mut deployment, record) = self.deploy(bundle, compiled, options).await?;
+        let options = options.unwrap_or_default();
+        let (mut deployment, record) = self.seal_and_deploy(bundle, Secrets::Unknown, options).await?;
         if !options.dry_run {
             deployment.lagging_workers = self.await_workers(&record).await;
         }
@@ -42,7 +42,8 @@ impl Coordinator {
 #[async_trait]
 impl FlowService for Coordinator {
     async fn check_flow(&self, request: Request<CheckFlowRequest>) -> Reply<CheckFlowResponse> {
-        let (_, compiled) = self.compile(bundle(request.into_inner().source)).await?;
+        let (sealed, compiled) =
+            self.seal_and_compile(bundle(request.into_inner().source), Secrets::Unknown, false).await?;
         let diagnostics = compiled.diagnostics.into_iter().map(|found| Diagnostic {
             is_error: found.severity == Severity::Error,
             file: found.file,
@@ -51,7 +52,7 @@ impl FlowService for Coordinator {
             component: found.component.unwrap_or_default(),
             message: found.message,
         });
-        Ok(Response::new(CheckFlowResponse { diagnostics: diagnostics.collect() }))
+        Ok(Response::new(CheckFlowResponse { diagnostics: diagnostics.collect(), source: Some(source_of(sealed)) }))
     }
 
     async fn deploy_flow(&self, request: Request<DeployFlowRequest>) -> Reply<DeployFlowResponse> {

@@ -137,6 +137,7 @@ fn worker() {
         only_flow: None,
         until_idle: false,
         commands: None,
+        passphrase: None,
     };
     let has_arrived = async || {
         let depths = backend.depths("flow").await.unwrap();

@@ -19,6 +19,7 @@ mod revisions;
 mod route;
 mod routing;
 mod schedules;
+mod secrets;
 mod stateful;
 
 use flumen_tests::http::Request;

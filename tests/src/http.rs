@@ -46,6 +46,7 @@ impl Drop for Server {
 pub struct Request {
     /// Without the leading slash, and not decoded.
     pub path: String,
+    pub headers: HeaderMap,
     pub body: Bytes,
     pub arrived: Instant,
 }
@@ -94,8 +95,8 @@ impl Recorder {
     pub fn answering(answer: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
         let record = Arc::<Mutex<Record>>::default();
         let (shared, answer) = (record.clone(), Arc::new(answer));
-        let handler = move |uri: Uri, body: Bytes| async move {
-            let request = Request { path: uri.path()[1..].to_owned(), body, arrived: Instant::now() };
+        let handler = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
+            let request = Request { path: uri.path()[1..].to_owned(), headers, body, arrived: Instant::now() };
             let answer = answer(&request);
             {
                 let mut record = shared.lock();

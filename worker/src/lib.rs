@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use flumen_backend::{Backend, Catalog};
+use flumen_backend::{Backend, Catalog, Vault};
 use flumen_model::now_ms;
 use flumen_processor::Registry;
 use flumen_storage::Trouble;
@@ -42,6 +42,8 @@ pub struct Options {
     pub until_idle: bool,
     /// Changes when a coordinator says to reload the flows.
     pub commands: Option<watch::Receiver<u64>>,
+    /// Opens the flows' sealed secrets.
+    pub passphrase: Option<String>,
 }
 
 /// Runs the flows until `shutdown`, then finishes the calls under way and hands back the rest.
@@ -53,8 +55,9 @@ pub async fn run(
 ) -> Result<()> {
     let changes = backend.changes();
     let (graphs, graphs_receiver) = watch::channel(BTreeMap::new());
+    let vault = Vault::new(backend.clone(), options.passphrase.take().as_deref());
     let revisions =
-        Revisions { catalog: Catalog(backend.clone()), registry, only_flow: options.only_flow.clone(), graphs };
+        Revisions { catalog: Catalog(backend.clone()), vault, registry, only_flow: options.only_flow.clone(), graphs };
     match revisions.refresh().await {
         Err(error) if options.only_flow.is_none() => tracing::warn!("{error:#}"),
         result => result?,

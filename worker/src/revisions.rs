@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use flumen_backend::Catalog;
-use flumen_flow::Secrets;
+use flumen_backend::{Catalog, Vault};
+use flumen_flow::{Secrets, sealed_names};
 use flumen_processor::Registry;
 use flumen_storage::FlowRecord;
 use tokio::sync::watch;
@@ -20,6 +20,7 @@ pub type Graphs = BTreeMap<String, Arc<Graph>>;
 
 pub struct Revisions {
     pub catalog: Catalog,
+    pub vault: Vault,
     pub registry: Registry,
     pub only_flow: Option<String>,
     pub graphs: watch::Sender<Graphs>,
@@ -75,9 +76,11 @@ impl Revisions {
 
     async fn build(&self, record: FlowRecord) -> Result<Graph> {
         let revision = self.catalog.revision(&record).await?;
+        let bundle = revision.bundle.unwrap_or_default();
+        let sealed = self.vault.open(sealed_names(&bundle)).await?;
         let (registry, partitions) = (self.registry.clone(), self.catalog.0.partitions());
         tokio::task::spawn_blocking(move || {
-            let compiled = flumen_flow::compile(&revision.bundle.unwrap_or_default(), &registry, Secrets::Read);
+            let compiled = flumen_flow::compile_sealed(&bundle, &registry, Secrets::Read, &sealed);
             let mut flow = compiled.flow.context("this release cannot read its flow file")?;
             flow.name.clone_from(&record.name);
             Ok(Graph::new(flow, &revision.plan.unwrap_or_default(), &record, partitions))

@@ -1,13 +1,12 @@
 //! `check` and `plan`, which need nothing but the flow's files.
 
 use clap::Args;
-use flumen_flow::{Secrets, compile};
-use flumen_processors_all::registry;
+use flumen_flow::Secrets;
 use flumen_storage::{Shard, Spread};
 use serde_json::{Value, json};
 
 use crate::exit::{Exit, Outcome, WrongUsage};
-use crate::flow_file::{FlowFile, tally};
+use crate::flow_file::{FlowFile, compile, tally};
 use crate::output::{Output, counted, table};
 
 #[derive(Args)]
@@ -19,7 +18,7 @@ pub struct Check {
 impl Check {
     pub fn run(self, output: Output) -> Outcome {
         let bundle = self.flow.read()?;
-        let compiled = compile(&bundle, &registry(), Secrets::Unknown);
+        let compiled = compile(&bundle, Secrets::Unknown);
         let (diagnostics, is_valid) = (&compiled.diagnostics, compiled.is_valid());
         let as_json = || {
             let located: Vec<_> = diagnostics.iter().map(|diagnostic| self.flow.locate(diagnostic)).collect();
@@ -55,7 +54,7 @@ fn spread(shard: &Shard) -> (&'static str, &'static str) {
 impl Plan {
     pub fn run(self, output: Output) -> Outcome {
         let bundle = self.flow.read()?;
-        let compiled = compile(&bundle, &registry(), Secrets::Unknown);
+        let compiled = compile(&bundle, Secrets::Unknown);
         self.flow.vet(&bundle, &compiled.diagnostics, self.allow_invalid)?;
         let flow = compiled.flow.ok_or_else(|| WrongUsage("no part of the flow can be planned".to_owned()))?;
         let plan = flumen_coordinator::plan(&flow);

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use clap::Args;
+use flumen_api::Token;
 use flumen_model::Id;
 use flumen_processors_all::registry;
 
-use crate::client::Server;
+use crate::client::{KeyOption, Server};
 use crate::exit::{Exit, Outcome};
 use crate::serving::{Listening, Services, Station, shutdown_on_signal};
 
@@ -22,8 +23,12 @@ impl Coordinator {
     pub async fn run(self) -> Outcome {
         let shutdown = shutdown_on_signal()?;
         let Some(backend) = self.services.connect(None, &shutdown).await? else { return Ok(Exit::Done) };
-        let coordinator = flumen_coordinator::Coordinator::new(backend.clone(), registry(), None, shutdown);
-        let served = async { coordinator.serve(self.listening.open().await?).await }.await;
+        let serving = async {
+            let vault = self.listening.vault(backend.clone(), self.listening.passphrase(true)?.as_deref()).await?;
+            let coordinator = flumen_coordinator::Coordinator::with_vault(vault, registry(), None, shutdown);
+            coordinator.serve(self.listening.open().await?).await
+        };
+        let served = serving.await;
         backend.close().await;
         served.map(|()| Exit::Done)
     }
@@ -37,6 +42,8 @@ pub struct Worker {
     server: Server,
     #[command(flatten)]
     station: Station,
+    #[command(flatten)]
+    key: KeyOption,
     /// How long content is kept after the last FlowFile that had it has gone
     #[arg(long, value_name = "DURATION", default_value = "10 min", value_parser = duration)]
     content_retention: Duration,
@@ -63,6 +70,11 @@ impl Worker {
             listen_address: self.station.listen_address,
             only_flow: None,
             until_idle: false,
+            // The coordinator that would make the token may start later.
+            passphrase: self
+                .key
+                .passphrase(self.server.token.given()?)
+                .or_else(|| self.key.passphrase(Token::stored_or_new().ok())),
         };
         let worked = flumen_worker::run(backend.clone(), registry(), options, shutdown).await;
         backend.close().await;

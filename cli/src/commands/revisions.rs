@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use flumen_api::{GetRevisionRequest, ListRevisionsRequest, Revision, Source};
+use flumen_api::{CheckFlowRequest, GetRevisionRequest, ListRevisionsRequest, Revision, Source};
 use serde_json::json;
 use similar::TextDiff;
 
 use crate::client::Server;
 use crate::exit::{Exit, Outcome};
-use crate::flow_file::read_bundle;
+use crate::flow_file::{has_secrets, read_bundle};
 use crate::output::{Output, table, time};
 
 /// Gives the revision's number too.
@@ -148,7 +148,12 @@ impl Diff {
         let ((_, old_label, old), (new_label, new)) = match &self.file {
             Some(path) => {
                 let (bundle, old) = (read_bundle(path)?, revision(self.from).await?);
-                let new = Source { main: bundle.main, files: bundle.files, ..old.2.clone() };
+                let needs_sealing = has_secrets(&bundle);
+                let mut new = Source { main: bundle.main, files: bundle.files, ..old.2.clone() };
+                if needs_sealing {
+                    let checked = self.server.flows()?.check_flow(CheckFlowRequest { source: Some(new) }).await?;
+                    new = checked.into_inner().source.unwrap_or_default();
+                }
                 (old, ("on disk".to_owned(), new))
             }
             None => {

@@ -8,13 +8,13 @@ use clap::Args;
 use flumen_api::{DeployOptions, FlowStatus};
 use flumen_backend::{Backend, Embedded};
 use flumen_coordinator::Coordinator;
-use flumen_flow::{Compiled, Secrets};
+use flumen_flow::Secrets;
 use flumen_processors_all::registry;
 use flumen_storage::Bundle;
 use tonic::Code;
 
 use crate::exit::{Exit, Outcome, WrongUsage};
-use crate::flow_file::FlowFile;
+use crate::flow_file::{FlowFile, compile, has_secrets};
 use crate::output::Output;
 use crate::report;
 use crate::serving::{Listening, Station, shutdown_on_signal};
@@ -42,14 +42,14 @@ impl Run {
     pub async fn run(self, output: Output) -> Outcome {
         let mut bundle = self.flow.read()?;
         bundle.folder = std::path::absolute(&self.flow.path)?.with_file_name("").to_string_lossy().into_owned();
-        let compiled = flumen_flow::compile(&bundle, &registry(), Secrets::Read);
+        let compiled = compile(&bundle, Secrets::Read);
         self.flow.vet(&bundle, &compiled.diagnostics, self.allow_invalid)?;
         let Some(name) = compiled.flow.as_ref().map(|flow| flow.name.clone()) else {
             return Err(WrongUsage("no part of the flow can run".to_owned()).into());
         };
         let directory = self.data_dir.clone().unwrap_or_else(|| Path::new(".flumen").join(&name));
         let backend = Embedded::open(&directory)?;
-        let status = self.work(backend.clone(), &directory, name.clone(), bundle, compiled).await;
+        let status = self.work(backend.clone(), &directory, name.clone(), bundle).await;
         backend.close().await;
 
         let status = status?;
@@ -74,14 +74,15 @@ impl Run {
         directory: &Path,
         name: String,
         bundle: Bundle,
-        compiled: Compiled,
     ) -> Result<FlowStatus> {
         let shutdown = shutdown_on_signal()?;
         let listens = !self.until_idle || self.listening.listen.is_some();
         let access = if listens { Some(self.listening.open().await?) } else { None };
-        let coordinator = Coordinator::new(backend.clone(), registry(), Some(name.clone()), shutdown.clone());
+        let passphrase = self.listening.passphrase(listens || has_secrets(&bundle))?;
+        let vault = self.listening.vault(backend.clone(), passphrase.as_deref()).await?;
+        let coordinator = Coordinator::with_vault(vault, registry(), Some(name.clone()), shutdown.clone());
         let options = DeployOptions { allow_invalid: self.allow_invalid, ..DeployOptions::default() };
-        coordinator.deploy(bundle, compiled, options).await.map_err(|refusal| match refusal.code() {
+        coordinator.seal_and_deploy(bundle, Secrets::Read, options).await.map_err(|refusal| match refusal.code() {
             Code::FailedPrecondition => {
                 anyhow::anyhow!("{} with `--data-dir {}`", refusal.message(), directory.display())
             }
@@ -95,6 +96,7 @@ impl Run {
             only_flow: Some(name.clone()),
             until_idle: self.until_idle,
             commands: None,
+            passphrase,
         };
         let serving = access.map(|access| {
             let (coordinator, ends_all) = (coordinator.clone(), shutdown.clone().drop_guard());

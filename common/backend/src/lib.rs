@@ -10,6 +10,7 @@ mod embedded;
 mod inspect;
 mod message;
 mod store;
+mod vault;
 mod view;
 
 use std::ops::Range;
@@ -30,6 +31,7 @@ pub use embedded::Embedded;
 pub use flumen_storage::Standing;
 pub use inspect::{Fate, browse, expire, extract};
 pub use message::{Delivery, Message, Outgoing, Position, QueueId, Receipt};
+pub use vault::{Sealer, Vault};
 pub use view::{Amount, Depth, FlowView};
 
 /// Holds FlowFiles that no processor could deal with. Their `error.connection` attribute says where they came from.
@@ -114,6 +116,9 @@ pub trait Backend: Send + Sync {
 
     /// Writes a document unless it exists, and says whether it did.
     async fn create_document(&self, path: &str, body: Bytes) -> Result<bool>;
+
+    /// Succeeds if there is no such document.
+    async fn delete_document(&self, path: &str) -> Result<()>;
 
     /// The names directly below `folder`, sorted.
     async fn list_documents(&self, folder: &str) -> Result<Vec<String>>;

@@ -1,5 +1,6 @@
 //! From a bundle of texts to a flow, with all that is wrong with it.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use flumen_model::Id;
@@ -23,6 +24,9 @@ pub enum Secrets {
     Unknown,
 }
 
+/// By name, each [sealed](crate::seal) secret, or why it cannot be had. One that is left out is unknown.
+pub type SealedValues = BTreeMap<String, Result<String, String>>;
+
 pub struct Compiled {
     /// `None` if the flow's structure or name could not be read. Invalid processors are marked.
     pub flow: Option<Flow>,
@@ -37,12 +41,22 @@ impl Compiled {
 }
 
 pub fn compile(bundle: &Bundle, registry: &Registry, secrets: Secrets) -> Compiled {
+    compile_sealed(bundle, registry, secrets, &SealedValues::new())
+}
+
+pub fn compile_sealed(bundle: &Bundle, registry: &Registry, secrets: Secrets, sealed: &SealedValues) -> Compiled {
     let report = Report::default();
-    let flow = build_flow(bundle, registry, secrets, &report);
+    let flow = build_flow(bundle, registry, secrets, sealed, &report);
     Compiled { flow, diagnostics: report.finish() }
 }
 
-fn build_flow(bundle: &Bundle, registry: &Registry, secrets: Secrets, report: &Report) -> Option<Flow> {
+fn build_flow(
+    bundle: &Bundle,
+    registry: &Registry,
+    secrets: Secrets,
+    sealed: &SealedValues,
+    report: &Report,
+) -> Option<Flow> {
     let reporter = report.general();
     if bundle.files.values().chain(bundle.parameters.values()).map(String::len).sum::<usize>() > limits::BUNDLE_BYTES {
         return reporter.refuse(report.add_file(&bundle.main, "".into()), bundle::too_large());
@@ -54,7 +68,7 @@ fn build_flow(bundle: &Bundle, registry: &Registry, secrets: Secrets, report: &R
     };
     let outline = outline::read(&bundle.main, &mut fetch, report)?;
     let name = read_name(&outline, bundle, report);
-    let scopes = parameters::resolve(&outline, bundle, secrets, reporter);
+    let scopes = parameters::resolve(&outline, bundle, secrets, sealed, reporter);
 
     let mut linker = Linker::new(&outline, reporter);
     for (index, group) in outline.groups.iter().enumerate() {

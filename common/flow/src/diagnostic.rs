@@ -75,6 +75,10 @@ impl Report {
         Spot { file: files.len() - 1, offset: 0 }
     }
 
+    pub fn file_count(&self) -> usize {
+        self.files.borrow().len()
+    }
+
     pub fn file(&self, at: Spot) -> (String, Rc<str>) {
         self.files.borrow()[at.file].clone()
     }

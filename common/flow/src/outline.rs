@@ -23,7 +23,7 @@ pub(crate) const SECTIONS: [&str; 11] = [
     "connections",
     "layout",
 ];
-pub(crate) const PARAMETER_KEYS: [&str; 6] = ["default", "required", "env", "file", "include", "notes"];
+pub(crate) const PARAMETER_KEYS: [&str; 7] = ["default", "required", "env", "file", "include", "sensitive", "notes"];
 
 pub(crate) struct Outline {
     pub name: Option<Yaml>,
@@ -72,7 +72,8 @@ pub(crate) struct Parameter {
 pub(crate) enum Origin {
     /// It may refer to other parameters.
     Written(Yaml),
-    Included(Rc<str>),
+    /// A file, and its text.
+    Included(String, Rc<str>),
     Required,
     Variable(String),
     SecretFile(String),
@@ -223,7 +224,10 @@ impl Reader<'_> {
                 "default" => Origin::Written(value.clone()),
                 "env" => Origin::Variable(text.to_owned()),
                 "file" => Origin::SecretFile(text.to_owned()),
-                "include" => Origin::Included(self.fetch(value)?.1),
+                "include" => self.fetch(value).map(|(path, text)| Origin::Included(path, text))?,
+                "sensitive" if !["true", "false"].contains(&&*text.to_ascii_lowercase()) => {
+                    return reporter.refuse(value.at, "`sensitive` must be `true` or `false`");
+                }
                 "required" if text.eq_ignore_ascii_case("true") => Origin::Required,
                 _ => continue,
             });

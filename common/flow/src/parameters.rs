@@ -11,8 +11,9 @@ use flumen_storage::Bundle;
 use crate::bundle::read_text;
 use crate::diagnostic::{Reporter, Spot};
 use crate::outline::{Origin, Outline, Parameter};
+use crate::sealing::{PREFIX, sealed_name, sealed_names};
 use crate::yaml::{Value as YamlValue, Yaml};
-use crate::{Secrets, limits};
+use crate::{SealedValues, Secrets, limits};
 
 /// Takes the place of a value that is not known, so that the rest of a property can be checked.
 const PLACEHOLDER: &str = "unknown";
@@ -40,12 +41,19 @@ pub(crate) struct Scope {
 }
 
 /// The scope of each group.
-pub(crate) fn resolve(outline: &Outline, bundle: &Bundle, secrets: Secrets, reporter: Reporter<'_>) -> Vec<Rc<Scope>> {
+pub(crate) fn resolve(
+    outline: &Outline,
+    bundle: &Bundle,
+    secrets: Secrets,
+    sealed: &SealedValues,
+    reporter: Reporter<'_>,
+) -> Vec<Rc<Scope>> {
+    let outermost = Rc::new(sealed_scope(bundle, sealed, reporter));
     let mut scopes: Vec<Rc<Scope>> = Vec::new();
     let mut declared = Vec::new();
     let mut bytes = 0;
     for group in &outline.groups {
-        let mut scope = group.parent.map(|parent| scopes[parent].clone()).unwrap_or_default();
+        let mut scope = group.parent.map_or(&outermost, |parent| &scopes[parent]).clone();
         for (name, parameter) in &group.parameters {
             let path = format!("{}{name}", group.prefix);
             let resolver = Resolver { path: &path, parameter, scope: &scope, bundle, secrets, reporter };
@@ -71,6 +79,24 @@ pub(crate) fn resolve(outline: &Outline, bundle: &Bundle, secrets: Secrets, repo
     scopes
 }
 
+/// Every group sees the sealed secrets.
+fn sealed_scope(bundle: &Bundle, sealed: &SealedValues, reporter: Reporter<'_>) -> Scope {
+    let mut scope = Scope::default();
+    for name in sealed_names(bundle) {
+        let (text, presence) = match sealed.get(&name) {
+            Some(Ok(text)) => (&**text, Presence::Known),
+            None => (PLACEHOLDER, Presence::Unknown),
+            Some(Err(reason)) => {
+                let message = format!("the secret `{PREFIX}{name}` cannot be read: {reason}");
+                reporter.error(Spot::default(), &message);
+                (PLACEHOLDER, Presence::Missing(message))
+            }
+        };
+        scope.insert(&format!("{PREFIX}{name}").into(), Value { text: text.into(), is_sensitive: true, presence });
+    }
+    scope
+}
+
 struct Resolver<'a> {
     path: &'a str,
     parameter: &'a Parameter,
@@ -92,14 +118,18 @@ impl Resolver<'_> {
             self.reporter.error(self.parameter.at, &message);
             absent(Presence::Missing(message))
         };
+        let unsealed = |text: &str| {
+            let sealed = sealed_name(text).and_then(|name| self.scope.values.get(&*format!("{PREFIX}{name}")));
+            sealed.cloned().unwrap_or_else(|| known(text))
+        };
         match (origin, self.bundle.parameters.get(path)) {
             (_, Some(_)) if is_sensitive => {
                 missing("it is a secret that workers read, so it cannot be given here".into())
             }
-            (_, Some(given)) => known(given),
+            (_, Some(given)) => unsealed(given),
             (Origin::Faulty, _) => faulty(),
             (Origin::Required, _) => missing(format!("give it with `--param {path}=…`")),
-            (Origin::Included(text), _) => known(text),
+            (Origin::Included(_, text), _) => unsealed(text),
             (Origin::Written(node), _) => self.composed(node).unwrap_or_else(faulty),
             _ if self.secrets == Secrets::Unknown => absent(Presence::Unknown),
             (Origin::Variable(name), _) => match std::env::var(name) {
@@ -211,6 +241,7 @@ pub(crate) fn texts(setting: &Setting) -> Vec<&str> {
 
 pub(crate) fn not_from_secret(name: &str) -> String {
     format!(
-        "`{name}` cannot come from an `env` or `file` parameter, because the flow is planned before secrets are read"
+        "`{name}` cannot come from a secret, because the flow is planned without secrets; \
+         `sensitive: false` marks a parameter that only looks like one"
     )
 }

@@ -73,6 +73,7 @@ fn setting(key: &str) -> Value {
             scalar(),
             "For a group, the file with its body. For a parameter, the worker's file that holds this secret.",
         ),
+        "sensitive" => (json!({ "type": "boolean" }), "Whether the value is encrypted where stored, and never shown."),
         "include" => (scalar(), "A file whose text is the value. It is bundled at deployment."),
         "services" => (defined("service"), "Controller services, by name."),
         "processors" => (defined("processor"), "Processors, by name."),

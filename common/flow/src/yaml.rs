@@ -11,6 +11,8 @@ use crate::limits;
 #[derive(Clone, Debug)]
 pub(crate) struct Yaml {
     pub at: Spot,
+    /// The offset after a scalar.
+    pub end: usize,
     pub value: Value,
     /// An error has been reported in it, so it may not say what its author meant.
     pub is_flawed: bool,
@@ -37,7 +39,7 @@ pub(crate) struct Entry {
 impl Yaml {
     fn scalar(at: Spot, text: &str, style: ScalarKind) -> Self {
         let weight = text.len() + limits::VALUE_WEIGHT;
-        Self { at, value: Value::Scalar(text.into(), style), is_flawed: false, weight, height: 0 }
+        Self { at, end: at.offset, value: Value::Scalar(text.into(), style), is_flawed: false, weight, height: 0 }
     }
 
     pub fn is_null(&self) -> bool {
@@ -145,6 +147,7 @@ impl Builder<'_> {
                 let style = style.kind();
                 let is_empty = style == ScalarKind::Plain && span.is_empty();
                 let mut node = Yaml::scalar(at, if is_empty { "" } else { &value }, style);
+                node.end = span.end.byte_offset().unwrap_or(at.offset);
                 node.is_flawed = style == ScalarKind::Plain && self.is_cut_short(span, is_empty);
                 self.weight += node.weight;
                 (node, anchor_id)
@@ -223,7 +226,7 @@ impl Builder<'_> {
             true => Value::Map(self.entries(children, &mut is_flawed).into()),
             false => Value::List(children.into()),
         };
-        Yaml { at, value, is_flawed, weight, height }
+        Yaml { at, end: at.offset, value, is_flawed, weight, height }
     }
 
     fn entries(&self, children: Vec<Yaml>, is_flawed: &mut bool) -> Vec<Entry> {

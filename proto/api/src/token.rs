@@ -27,6 +27,10 @@ impl FromStr for Token {
 }
 
 impl Token {
+    pub fn reveal(&self) -> &str {
+        &self.0.to_str().expect("it was made from ASCII")["Bearer ".len()..]
+    }
+
     /// Where a server keeps the token that it made, for clients of the same user.
     pub fn file() -> Option<PathBuf> {
         let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());

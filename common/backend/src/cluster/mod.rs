@@ -252,6 +252,10 @@ impl Backend for Cluster {
         Ok(self.services.store.swap(path, None, body).await?)
     }
 
+    async fn delete_document(&self, path: &str) -> Result<()> {
+        Ok(self.services.store.delete(path).await?)
+    }
+
     async fn list_documents(&self, folder: &str) -> Result<Vec<String>> {
         Ok(self.services.store.list(folder).await?)
     }

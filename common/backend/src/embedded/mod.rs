@@ -249,6 +249,11 @@ impl Backend for Embedded {
         .await
     }
 
+    async fn delete_document(&self, path: &str) -> Result<()> {
+        let path = path.to_owned();
+        self.write(move |transaction| Ok(transaction.open_table(DOCUMENTS)?.remove(path.as_str()).map(drop)?)).await
+    }
+
     async fn list_documents(&self, folder: &str) -> Result<Vec<String>> {
         let prefix = format!("{folder}/");
         let mut names = std::collections::BTreeSet::new();

@@ -3,6 +3,7 @@
 mod parameters;
 mod reading;
 mod schedules;
+mod sealing;
 mod validation;
 
 use std::sync::Arc;

@@ -49,7 +49,7 @@ fn a_secret_cannot_shape_the_plan() {
     {
         for secrets in [Secrets::Read, Secrets::Unknown] {
             let errors = listed(&given(&text, &[], secrets), Severity::Error);
-            assert!(errors.iter().any(|error| error.contains("cannot come from an `env` or `file`")), "{errors:?}");
+            assert!(errors.iter().any(|error| error.contains("cannot come from a secret")), "{errors:?}");
         }
     }
 }
