@@ -1,5 +1,6 @@
 //! The `flumen` command.
 
+mod allocator;
 mod client;
 mod commands;
 mod exit;
@@ -17,9 +18,6 @@ use tracing_subscriber::EnvFilter;
 use crate::commands::Command;
 use crate::exit::{Exit, Outcome, WrongUsage};
 use crate::output::Output;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A dataflow engine with NiFi's model.
 #[derive(Parser)]
@@ -72,6 +70,7 @@ fn run(cli: Cli) -> Outcome {
 }
 
 fn main() -> std::process::ExitCode {
+    allocator::tune();
     let matches = with_variables(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     (run(cli).unwrap_or_else(Exit::reporting) as u8).into()
