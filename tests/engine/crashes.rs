@@ -177,7 +177,7 @@ connections:
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", "crashes::worker", "--nocapture"]).current_dir(&place.folder);
     command.env("ENGINE_TEST_URLS", place.urls.join(" ")).env("ENGINE_TEST_EXPECTED", (count + 1).to_string());
-    for crashes in 0..30 {
+    for crashes in 0..60 {
         let outcome = Process::spawn("worker", &mut command).finish();
         if outcome.code != Some(CRASHED) {
             outcome.expect_code(0);

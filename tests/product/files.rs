@@ -3,6 +3,7 @@
 use std::{fs::File, io::Write, thread::sleep, time::Duration};
 
 use flumen_tests::{
+    faults::{limit_file_size, survive_file_size_limit},
     flow::Flow,
     on_both_backends,
     rig::{Backend, Rig},
@@ -73,4 +74,15 @@ fn until_idle_waits_for_a_growing_file() {
     let text = grow(file);
     run.finish().expect_code(0);
     assert_eq!(site.texts("out"), [text]);
+}
+
+#[test]
+fn a_full_disk_ends_an_embedded_run_and_loses_nothing() {
+    survive_file_size_limit();
+    let Rig::Embedded(mut process, site) = Rig::start(Backend::Embedded, copy()) else { unreachable!() };
+    limit_file_size(process.id(), 0);
+    site.put("in/a", "kept");
+    process.finish().expect_code(1).expect_words(&["cannot write to the data directory", "Nothing is lost"]);
+    site.run_until_idle(copy()).expect_code(0);
+    assert_eq!(site.texts("out"), ["kept"]);
 }

@@ -161,3 +161,17 @@ fn sigkill_at_any_moment_loses_no_order() {
     }
     assert!(interrupted > 0, "every run had ended before it was killed");
 }
+
+#[test]
+fn the_example_of_the_readme_gives_the_same_report_every_time() {
+    let site = flumen_tests::site::Site::default();
+    let command = format!("run {}/../examples/orders.yaml --until-idle", env!("CARGO_MANIFEST_DIR"));
+    let reports = [(); 2].map(|()| site.flumen(&command).expect_code(0).stdout);
+    assert_eq!(reports[0], reports[1]);
+    assert!(
+        include_str!("../../README.md").contains(reports[0].split_once("\n\n").unwrap().1.trim_end()),
+        "{}",
+        reports[0]
+    );
+    assert_eq!(site.texts("out").concat().lines().count(), 10);
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use flumen_backend::{FlowView, LEASE};
+use flumen_backend::{Broken, FlowView, LEASE};
 use flumen_model::Id;
 use flumen_storage::{FlowReport, Member, Spread};
 use futures::FutureExt;
@@ -134,6 +134,9 @@ impl Supervisor {
         let started = self.lanes.remove(&key).map_or_else(Instant::now, |running| running.started);
         let earlier = self.failures.remove(&key).filter(|_| started.elapsed() < Duration::from_secs(30));
         let Err(error) = result else { return Ok(()) };
+        if error.is::<Broken>() {
+            return Err(error);
+        }
         let count = earlier.map_or(1, |(count, _)| count + 1);
         if self.worker.options.until_idle && (count >= FAILURES_UNTIL_IDLE || self.leaving) {
             bail!("`{}` cannot go on: {error:#}", key.head);

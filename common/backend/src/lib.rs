@@ -45,6 +45,11 @@ pub fn line_connection(line: &str) -> String {
 /// How long a lease, and a worker's membership, lasts unless it is renewed.
 pub const LEASE: Duration = Duration::from_secs(3);
 
+/// The cause of an error after which the backend can do no more until it is opened again.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write to the data directory: {0}. Nothing is lost; mend that and start Flumen again")]
+pub struct Broken(String);
+
 /// Events older than this are removed.
 const EVENT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 

@@ -243,14 +243,14 @@ impl Stage {
 
 /// Makes a write past the limit fail, as on a full disk, instead of ending the process. Children inherit this.
 #[expect(unsafe_code, reason = "the standard library cannot ignore a signal")]
-fn survive_file_size_limit() {
+pub fn survive_file_size_limit() {
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
 }
 
 /// Stands in for filling a file system, which would need root to mount one.
 #[expect(unsafe_code, reason = "the standard library has no resource limits")]
-fn limit_file_size(process: i32, bytes: libc::rlim_t) {
+pub fn limit_file_size(process: i32, bytes: libc::rlim_t) {
     let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: `limit` outlives the call, and null asks for no old value.
     let result = unsafe { libc::prlimit(process, libc::RLIMIT_FSIZE, &limit, ptr::null_mut()) };

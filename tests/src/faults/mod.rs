@@ -14,8 +14,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use inject::Fault;
 use inject::Stage;
+pub use inject::{Fault, limit_file_size, survive_file_size_limit};
 pub use ledger::Violation;
 
 use crate::wait::{PATIENCE, poll};

@@ -18,9 +18,10 @@ use super::unit::Unit;
 use super::{Lane, events};
 
 /// After this many crashes with no progress, a message is worked on alone, then divided, and at last quarantined.
+/// The last is high because being killed from outside looks like a crash.
 const CRASHES_TO_ISOLATE: u32 = 2;
 const CRASHES_TO_DIVIDE: u32 = 4;
-const CRASHES_TO_QUARANTINE: u32 = 10;
+const CRASHES_TO_QUARANTINE: u32 = 20;
 const PARTS: usize = 16;
 
 /// FlowFiles to work on: one message, or several that need no mark.

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use redb::{Database, ReadTransaction, ReadableDatabase, ReadableTable};
 use tokio::sync::watch;
 
-use super::tables::{BATCHES, ENTRIES, Section, key_of, read_entry, section_prefix};
+use super::tables::{BATCHES, ENTRIES, MARKS, Section, key_of, read_entry, section_prefix};
 use crate::{Delivery, FlowView, Message, Position, QueueId, Receipt, Subscription};
 
 pub struct Queues {
@@ -120,8 +120,9 @@ impl Queues {
                 taken.insert(key.value().to_vec());
                 drop(taken);
                 let is_early = state.deliveries.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < MOST_IN_FLIGHT;
-                let redelivered =
-                    state.returned.lock().remove(&position.id) || is_early && position.order < self.first_order;
+                let redelivered = state.returned.lock().remove(&position.id)
+                    || position.order < self.first_order
+                        && (is_early || transaction.open_table(MARKS)?.get(position.id.0)?.is_some());
                 let receipt = receipt(state.clone(), &position, &message);
                 return Ok(Next::Message(Box::new(Delivery {
                     message: Self::with_batch(&transaction, message)?,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use flumen_model::{Id, now_ms};
 use flumen_storage::Entry;
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::queues::{Hold, Queues};
 use super::tables::*;
-use crate::{Commit, Counter, EVENT_RETENTION, Outgoing, Position, Receipt};
+use crate::{Broken, Commit, Counter, EVENT_RETENTION, Outgoing, Position, Receipt};
 
 /// The oldest events go when all of them take more than this.
 const MAX_EVENT_BYTES: u64 = 1 << 30;
@@ -81,9 +81,9 @@ impl Writer {
                         let _ = reply.send(Ok(self.apply(commit, added)));
                     }
                 }
-                Err(error) => replies
-                    .into_iter()
-                    .for_each(|reply| drop(reply.send(Err(anyhow!("cannot write to the data directory: {error:#}"))))),
+                Err(error) => {
+                    replies.into_iter().for_each(|reply| drop(reply.send(Err(Broken(format!("{error:#}")).into()))))
+                }
             }
         }
     }
