@@ -2,6 +2,7 @@
 
 mod address;
 mod broker;
+mod cache;
 mod commit;
 mod consumer;
 mod events;
@@ -23,8 +24,6 @@ use bytes::Bytes;
 use dashmap::DashMap;
 use flumen_model::{Blobs, Id};
 use flumen_storage::{CacheEntry, Member};
-use futures::{StreamExt, TryStreamExt, stream};
-use prost::Message as _;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
@@ -38,7 +37,6 @@ use crate::*;
 
 /// Stored data depends on it only through `Envelope::partitioning`, so a later release may change it.
 const PARTITIONS: u16 = 8;
-const CACHE_CONCURRENCY: usize = 32;
 
 pub struct ClusterOptions {
     /// One URL, or one for each node, separated by commas.
@@ -131,14 +129,6 @@ impl Cluster {
 impl Services {
     fn mark_key(&self, message: Id) -> String {
         self.redis.key(format_args!("mark:{message}"))
-    }
-
-    async fn cache_entry(&self, flow: &str, key: &str) -> Result<(String, Option<Bytes>, CacheEntry)> {
-        let hash = format!("{:032x}", Id::of(key).0);
-        let path = format!("cache/{flow}/{}/{hash}", &hash[..2]);
-        let body = self.store.get(&path).await?;
-        let entry = body.clone().map(CacheEntry::decode).transpose()?.unwrap_or_default();
-        Ok((path, body, entry))
     }
 }
 
@@ -261,16 +251,11 @@ impl Backend for Cluster {
     }
 
     async fn read_cache(&self, flow: &str, keys: &[String]) -> Result<Vec<CacheEntry>> {
-        let read = |index: usize| async move { Ok(self.services.cache_entry(flow, &keys[index]).await?.2) };
-        stream::iter(0..keys.len()).map(read).buffered(CACHE_CONCURRENCY).try_collect().await
+        cache::read(&*self.services.store, flow, keys).await
     }
 
     async fn write_cache(&self, flow: &str, writes: Vec<(String, u64, CacheEntry)>) -> Result<Vec<bool>> {
-        let write = |(key, stamp, entry): (String, u64, CacheEntry)| async move {
-            let (path, body, current) = self.services.cache_entry(flow, &key).await?;
-            Ok(current.stamp == stamp && self.services.store.swap(&path, body, entry.encode_to_vec().into()).await?)
-        };
-        stream::iter(writes).map(write).buffered(CACHE_CONCURRENCY).try_collect().await
+        cache::write(&*self.services.store, flow, writes).await
     }
 
     async fn event_pages(&self, flow: &str, time_ms: Range<i64>) -> Result<Vec<Bytes>> {

@@ -160,6 +160,7 @@ impl Services {
         empty_since: &mut HashMap<(String, String), i64>,
     ) -> Result<()> {
         const EMPTY_FOR_MS: i64 = 3_600_000;
+        super::cache::sweep(&*self.store, fastrand::u8(..)).await?;
         let now = now_ms();
         let place = |reference: &Reference| (reference.flow.clone(), reference.connection.clone());
         let is_lost = |reference: &Reference| {
