@@ -50,15 +50,14 @@ impl Services {
         self.ledger.refer(messages.iter().map(|(_, outgoing)| *outgoing).collect(), &commit.blobs).await?;
         let (parked, published): (Vec<_>, Vec<_>) =
             messages.into_iter().partition(|(_, outgoing)| outgoing.is_parked());
-        let publishing = async {
+        // Parking needs Redis and the Store. While either is down, each new try fails before it has published anything.
+        let kept = if parked.is_empty() { Vec::new() } else { self.parking.park(&parked).await? };
+        if !published.is_empty() {
             let body =
                 |(_, Outgoing { queue, message, .. }): (_, &Outgoing)| (queue.clone(), message.0.encode_to_vec());
             let bodies: Vec<_> = published.into_iter().map(body).collect();
-            if bodies.is_empty() { Ok(()) } else { self.broker.publish(&bodies).await }
-        };
-        let parking = async { if parked.is_empty() { Ok(Vec::new()) } else { self.parking.park(&parked).await } };
-        let (published, kept) = tokio::join!(publishing, parking);
-        let kept = published.and(kept)?;
+            self.broker.publish(&bodies).await?;
+        }
         for receipt in &commit.receipts {
             let shelf = receipt.token.is::<Hold>().then_some(receipt.standing);
             *depths.entry((receipt.queue.clone(), shelf)).or_default() += -receipt.amount;
