@@ -10,14 +10,14 @@ PATH=$PATH:/usr/sbin
 
 installed() { command -v "$1" >/dev/null; }
 
-# from_conda FOLDER SPEC...
+# from_conda FOLDER SPEC
 from_conda() {
     local prefix=$cache/conda/$1
     if [ ! -e "$prefix/.complete" ]; then
         installed micromamba || return 1
-        echo "Installing ${*:2} into $prefix" >&2
+        echo "Installing $2 into $prefix" >&2
         rm -rf "$prefix"
-        micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "${@:2}" >&2 || return 1
+        micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$2" >&2 || return 1
         touch "$prefix/.complete"
     fi
     PATH=$prefix/bin:$PATH
@@ -65,11 +65,17 @@ need_grpcurl() { installed grpcurl || from_conda grpcurl grpcurl; }
 
 need_buf() { installed buf || from_conda buf buf; }
 
-# Sets TEST_PYTHON to a Python that can generate and type-check a gRPC client. PATH keeps the user's own.
+# Sets TEST_PYTHON to a private Python, with what it takes to generate and type-check a gRPC client.
 need_python() {
-    export TEST_PYTHON=${TEST_PYTHON:-python3}
-    "$TEST_PYTHON" -c 'import grpc_tools, mypy, mypy_protobuf' 2>/dev/null && return
-    (from_conda python-grpc grpcio-tools mypy mypy-protobuf) && TEST_PYTHON=$cache/conda/python-grpc/bin/python
+    local prefix=$cache/python-grpc
+    if [ ! -e "$prefix/.complete" ]; then
+        installed python3 || from_conda python python || return 1
+        echo "Installing Python's gRPC tools into $prefix" >&2
+        python3 -m venv --clear "$prefix" >&2 || return 1
+        "$prefix/bin/pip" install --quiet grpcio-tools mypy mypy-protobuf types-grpcio >&2 || return 1
+        touch "$prefix/.complete"
+    fi
+    export TEST_PYTHON=$prefix/bin/python
 }
 
 need_wrk() { installed wrk || from_debian wrk; }

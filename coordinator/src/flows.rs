@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use flumen_backend::{Depth, QUARANTINE, line_connection};
+use flumen_backend::{Depth, QUARANTINE, line_connection, port_connection};
 use flumen_flow::{Flow, check_flow_name};
 use flumen_storage::{Bundle, FlowRecord, Plan};
 use tonic::Status;
@@ -29,6 +29,7 @@ pub(crate) fn places(flow: &Flow) -> impl Iterator<Item = String> {
     // A metro line is named after its service.
     connections
         .chain(flow.services.iter().chain(read_lines).map(|line| line_connection(line)))
+        .chain(flow.nodes.iter().filter(|node| node.is_entrance()).map(|node| port_connection(&node.path)))
         .chain([QUARANTINE.to_owned()])
 }
 

@@ -3,17 +3,20 @@
 //! A coordinator holds nothing of its own. Each change is a new entry in a flow's log, written only if its place is
 //! still free, so any number of coordinators can serve one cluster.
 
+mod access;
 mod deploy;
 mod flows;
 mod history;
 mod once;
 mod planner;
+mod ports;
 mod queues;
 mod sealing;
 mod server;
 mod services;
 mod states;
 mod status;
+mod stored_state;
 mod tidy;
 mod topology;
 

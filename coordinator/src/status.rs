@@ -8,12 +8,25 @@ use flumen_flow::{Flow, ProcessorNode, RunState};
 use flumen_model::now_ms;
 use flumen_storage::{FlowRecord, Member};
 
+use crate::access::Caller;
 use crate::flows::{deleted, places};
 use crate::{Coordinator, Result, unavailable};
 
 impl Coordinator {
     pub async fn status(&self, flow: &str) -> Result<FlowStatus> {
         self.report(&self.last_entry(flow).await?).await?.ok_or_else(|| deleted(flow))
+    }
+
+    /// Of one flow, or of all if the name is empty.
+    pub(crate) async fn status_for(&self, caller: &Caller, flow: &str) -> Result<Vec<FlowStatus>> {
+        let mut reports = if flow.is_empty() { self.status_of_all().await? } else { vec![self.status(flow).await?] };
+        for report in reports.iter_mut().filter(|_| !caller.sees_data()) {
+            for error in report.processors.iter_mut().filter_map(|processor| processor.last_error.as_mut()) {
+                error.message = "a viewer is not shown why".to_owned();
+            }
+            report.notices = notices(report);
+        }
+        Ok(reports)
     }
 
     pub(crate) async fn status_of_all(&self) -> Result<Vec<FlowStatus>> {
@@ -76,7 +89,7 @@ impl Facts<'_> {
             notices: Vec::new(),
             deleted: self.record.deleted,
         };
-        report.notices = self.notices(&report);
+        report.notices = notices(&report);
         report
     }
 
@@ -131,7 +144,7 @@ impl Facts<'_> {
             ConnectionStatus {
                 from: self.flow.nodes[connection.from].path.clone(),
                 to: self.flow.nodes[connection.to].path.clone(),
-                full: pressing.count.max(0) as u64 >= limit.count || pressing.bytes.max(0) as u64 >= limit.bytes,
+                full: limit.is_reached(pressing.count, pressing.bytes),
                 ..amounts(&connection.name, depth)
             }
         });
@@ -155,36 +168,36 @@ impl Facts<'_> {
             leaving: member.leaving,
         }
     }
+}
 
-    fn notices(&self, report: &FlowStatus) -> Vec<String> {
-        let mut notices = Vec::from_iter(report.workers.is_empty().then(|| "No worker is running.".to_owned()));
-        for ProcessorStatus { path, problems, blocked, last_error, .. } in &report.processors {
-            notices.extend(problems.iter().map(|problem| format!("`{path}` is invalid: {problem}")));
-            notices.extend((!blocked.is_empty()).then(|| format!("`{path}` is held up: {blocked}")));
-            notices.extend(last_error.as_ref().map(|error| {
-                format!("`{path}` last failed {} s ago: {}", (now_ms() - error.time_ms).max(0) / 1000, error.message)
-            }));
-        }
-        let states: HashMap<_, _> =
-            report.processors.iter().map(|processor| (&*processor.path, processor.state())).collect();
-        let sources: HashSet<_> = report.connections.iter().map(|connection| &*connection.from).collect();
-        for connection in report.connections.iter().filter(|connection| connection.count > 0) {
-            let ConnectionStatus { name, from, to, count, full, .. } = connection;
-            let holding = if *full { format!(" It is full, and holds `{from}` back.") } else { String::new() };
-            let cause = match states.get(&**to) {
-                _ if connection.removed => "which the flow no longer has".to_owned(),
-                Some(ProcessorState::Stopped) => format!("because `{to}` is stopped"),
-                Some(ProcessorState::Disabled) => format!("because `{to}` is disabled"),
-                Some(ProcessorState::Invalid) => format!("because `{to}` is invalid"),
-                None if !to.is_empty() && !sources.contains(&**to) => format!("because `{to}` leads nowhere"),
-                _ if *full => format!("for `{to}`"),
-                _ => continue,
-            };
-            notices.push(format!("{} in `{name}`, {cause}.{holding}", waits(*count)));
-        }
-        notices.extend((report.quarantined > 0).then(|| format!("{} in `{QUARANTINE}`.", waits(report.quarantined))));
-        notices
+fn notices(report: &FlowStatus) -> Vec<String> {
+    let mut notices = Vec::from_iter(report.workers.is_empty().then(|| "No worker is running.".to_owned()));
+    for ProcessorStatus { path, problems, blocked, last_error, .. } in &report.processors {
+        notices.extend(problems.iter().map(|problem| format!("`{path}` is invalid: {problem}")));
+        notices.extend((!blocked.is_empty()).then(|| format!("`{path}` is held up: {blocked}")));
+        notices.extend(last_error.as_ref().map(|error| {
+            format!("`{path}` last failed {} s ago: {}", (now_ms() - error.time_ms).max(0) / 1000, error.message)
+        }));
     }
+    let states: HashMap<_, _> =
+        report.processors.iter().map(|processor| (&*processor.path, processor.state())).collect();
+    let sources: HashSet<_> = report.connections.iter().map(|connection| &*connection.from).collect();
+    for connection in report.connections.iter().filter(|connection| connection.count > 0) {
+        let ConnectionStatus { name, from, to, count, full, .. } = connection;
+        let holding = if *full { format!(" It is full, and holds `{from}` back.") } else { String::new() };
+        let cause = match states.get(&**to) {
+            _ if connection.removed => "which the flow no longer has".to_owned(),
+            Some(ProcessorState::Stopped) => format!("because `{to}` is stopped"),
+            Some(ProcessorState::Disabled) => format!("because `{to}` is disabled"),
+            Some(ProcessorState::Invalid) => format!("because `{to}` is invalid"),
+            None if !to.is_empty() && !sources.contains(&**to) => format!("because `{to}` leads nowhere"),
+            _ if *full => format!("for `{to}`"),
+            _ => continue,
+        };
+        notices.push(format!("{} in `{name}`, {cause}.{holding}", waits(*count)));
+    }
+    notices.extend((report.quarantined > 0).then(|| format!("{} in `{QUARANTINE}`.", waits(report.quarantined))));
+    notices
 }
 
 fn waits(count: u64) -> String {

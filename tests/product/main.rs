@@ -1,9 +1,11 @@
 //! Tests of the whole product, through the `flumen` binary.
 //!
 //! `scripts/test` leaves tests out by name when it lacks a server, so the name of a test or its module holds
-//! `cluster` if it needs RabbitMQ or Redis, `s3` if it needs S3, and `tls` if it needs certificates.
+//! `cluster` if it needs RabbitMQ or Redis, `s3` if it needs S3, `tls` if it needs certificates, and
+//! `grpcurl`, `buf_lint` or `python` if it needs that tool.
 
 mod access;
+mod api;
 mod checking;
 mod cluster_faults;
 mod cluster_workers;
@@ -16,6 +18,7 @@ mod merging;
 mod metro;
 mod queues;
 mod revisions;
+mod roles;
 mod route;
 mod routing;
 mod schedules;

@@ -13,6 +13,7 @@ use crate::{attribute, called_ids, ids, sorted};
 
 on_both_backends!(
     detect_duplicate_passes_one_of_each_key_and_remembers,
+    state_is_shown_and_cleared,
     wait_holds_a_flowfile_until_notify,
     wait_gives_up_after_its_expiration,
     wait_can_keep_flowfiles_upstream,
@@ -55,6 +56,24 @@ fn detect_duplicate_passes_one_of_each_key_and_remembers(backend: Backend) {
     rig.put("in/b", lines(40..45, 5));
     rig.await_listed("seen-duplicate", 40);
     rig.await_listed("seen-non-duplicate", 5);
+}
+
+fn state_is_shown_and_cleared(backend: Backend) {
+    let settings = r#"properties: { Store State: Store state locally, Stateful Variables Initial Value: 0 },
+        dynamic: { n: "${getStateValue('n'):plus(1)}" }, terminate: [set state fail]"#;
+    let flow = Flow::of_lines().with("count", "UpdateAttribute", settings).connect("extract", "matched", "count");
+    let rig = Rig::start(backend, flow.keep("count", "success"));
+    let state = || rig.order("state show test/count --json").json();
+    rig.put("in/a", lines(0..3, 1));
+    rig.await_sent("count", "success", 3);
+    rig.client("state clear test/count").expect_code(1).expect_words(&["stop it"]);
+    rig.order("stop test/count");
+    assert_eq!(state(), serde_json::json!([{ "partition": 0, "key": "n", "value": "3" }]));
+    rig.order("state clear test/count");
+    assert_eq!(state(), serde_json::json!([]));
+    rig.order("start test/count");
+    rig.put("in/b", lines(3..4, 1));
+    assert_eq!(attribute(&rig.await_listed("count-success", 4)[3], "n"), "1");
 }
 
 fn waiting(expiration: &str) -> Flow {

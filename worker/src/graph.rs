@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use flumen_backend::line_connection;
+use flumen_backend::{line_connection, port_connection};
 use flumen_flow::{BackPressure, Connection, Flow, Prioritizer, ProcessorNode, RunState};
 use flumen_model::Id;
 use flumen_processor::{Behaviour, Gatherer, Processor};
@@ -57,7 +57,7 @@ impl Graph {
             outgoing[connection.from].push(index);
         }
         let drawn = flow.connections.len();
-        flow.connections.extend(line_connections(&flow));
+        flow.connections.extend(outside_connections(&flow));
         for (index, connection) in flow.connections.iter().enumerate() {
             incoming[connection.to].push(index);
         }
@@ -191,11 +191,14 @@ impl Graph {
     }
 }
 
-/// A connection from nowhere for each processor that takes its input from a metro line.
-fn line_connections(flow: &Flow) -> Vec<Connection> {
+/// A connection from nowhere for each top-level input port, and each processor that takes its input from a metro line.
+fn outside_connections(flow: &Flow) -> Vec<Connection> {
     let connection = |(to, node): (usize, &flumen_flow::Node)| {
         Some(Connection {
-            name: line_connection(node.as_processor()?.processor.as_ref()?.input_line.as_ref()?),
+            name: match node.is_entrance() {
+                true => port_connection(&node.path),
+                false => line_connection(node.as_processor()?.processor.as_ref()?.input_line.as_ref()?),
+            },
             from: to,
             to,
             via: Vec::new(),

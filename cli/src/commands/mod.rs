@@ -1,5 +1,6 @@
 //! The subcommands, a module for each job.
 
+mod access;
 mod catalogue;
 mod check;
 mod cluster;
@@ -9,6 +10,7 @@ mod revisions;
 mod run;
 mod states;
 mod status;
+mod stored_state;
 
 use clap::Subcommand;
 use flumen_api::StateChange;
@@ -45,6 +47,9 @@ pub enum Command {
     /// Look at, drop, move or retry waiting FlowFiles
     #[command(subcommand)]
     Queue(queue::Queue),
+    /// Show or clear what a processor remembers
+    #[command(subcommand)]
+    State(stored_state::State),
     /// Print a revision's flow file
     Export(revisions::Export),
     /// List a flow's revisions
@@ -55,6 +60,11 @@ pub enum Command {
     Rollback(deploy::Rollback),
     /// Stop a flow, and remove its queues and state
     Delete(deploy::Delete),
+    /// Make, list or revoke named access tokens
+    #[command(subcommand)]
+    Token(access::Token),
+    /// List who changed what, newest first
+    Audit(access::Audit),
     /// List the types of processors and services, or describe one
     Processors(catalogue::Processors),
     /// Print the JSON Schema of the flow file, for editors
@@ -77,6 +87,9 @@ impl Command {
             Self::Enable(target) => target.change(StateChange::Enable, output).await,
             Self::Disable(target) => target.change(StateChange::Disable, output).await,
             Self::Queue(command) => command.run(output).await,
+            Self::State(command) => command.run(output).await,
+            Self::Token(command) => command.run(output).await,
+            Self::Audit(command) => command.run(output).await,
             Self::Export(command) => command.run(output).await,
             Self::History(command) => command.run(output).await,
             Self::Diff(command) => command.run(output).await,

@@ -125,8 +125,10 @@ impl Queue {
 }
 
 async fn fetch(client: &mut Client, selection: Selection, limit: u32) -> Result<Vec<FlowFile>> {
-    let mut parts =
-        client.list_flow_files(ListFlowFilesRequest { selection: Some(selection), limit }).await?.into_inner();
+    let mut parts = client
+        .list_flow_files(ListFlowFilesRequest { selection: Some(selection), limit, page_token: String::new() })
+        .await?
+        .into_inner();
     let mut flowfiles = Vec::new();
     while let Some(part) = parts.message().await? {
         flowfiles.extend(part.flowfiles);

@@ -82,12 +82,15 @@ impl Run {
         let vault = self.listening.vault(backend.clone(), passphrase.as_deref()).await?;
         let coordinator = Coordinator::with_vault(vault, registry(), Some(name.clone()), shutdown.clone());
         let options = DeployOptions { allow_invalid: self.allow_invalid, ..DeployOptions::default() };
-        coordinator.seal_and_deploy(bundle, Secrets::Read, options).await.map_err(|refusal| match refusal.code() {
-            Code::FailedPrecondition => {
-                anyhow::anyhow!("{} with `--data-dir {}`", refusal.message(), directory.display())
+        let (deployment, _) = coordinator.seal_and_deploy(bundle, Secrets::Read, options).await.map_err(|refusal| {
+            match refusal.code() {
+                Code::FailedPrecondition => {
+                    anyhow::anyhow!("{} with `--data-dir {}`", refusal.message(), directory.display())
+                }
+                _ => refusal.into(),
             }
-            _ => refusal.into(),
         })?;
+        coordinator.audit_start(&deployment).await;
 
         let options = flumen_worker::Options {
             id: "local".to_owned(),

@@ -9,7 +9,7 @@ use futures::future::{BoxFuture, try_join_all};
 use prost::Message as _;
 use tokio::task::spawn_blocking;
 
-use crate::{Backend, Commit, Message, Outgoing, Position, QueueId, Standing};
+use crate::{Backend, Commit, Message, Outgoing, Position, QueueId};
 
 async fn decode(backend: &dyn Backend, message: Message) -> Result<Batch> {
     let blobs = backend.blobs();
@@ -143,12 +143,7 @@ async fn extract_at(
         return Ok(None);
     }
     if !rest.is_empty() {
-        let mut message = encode(backend, batch.select(&rest)).await?;
-        (message.0.partitioning, message.0.queued_ms) = (delivery.message.0.partitioning, delivery.message.0.queued_ms);
-        let standing = if position.standing == Standing::Held { Standing::Queued } else { position.standing };
-        let rank = Some(position.rank.clone());
-        let outgoing = Outgoing { queue: position.queue.clone(), message, standing, rank, wake_ms: position.wake_ms };
-        commit.replacements.push((position, outgoing));
+        commit.replacements.push(position.leave(&delivery.message, encode(backend, batch.select(&rest)).await?));
     }
     commit.receipts.push(delivery.receipt);
     Ok(Some(((batch.len() - rest.len()) as u64, backend.commit(commit).await?.settled)))

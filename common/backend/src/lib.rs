@@ -42,6 +42,11 @@ pub fn line_connection(line: &str) -> String {
     format!("metro:{line}")
 }
 
+/// The connection that holds what clients sent to a top-level input port.
+pub fn port_connection(port: &str) -> String {
+    format!("port:{port}")
+}
+
 /// How long a lease, and a worker's membership, lasts unless it is renewed.
 pub const LEASE: Duration = Duration::from_secs(3);
 

@@ -192,3 +192,13 @@ pub struct Position {
     pub(crate) id: Id,
     pub amount: Amount,
 }
+
+impl Position {
+    /// A [replacement](crate::Commit) that leaves `rest`, which is part of `whole`, in this place in line.
+    pub fn leave(self, whole: &Message, mut rest: Message) -> (Self, Outgoing) {
+        (rest.0.partitioning, rest.0.queued_ms) = (whole.0.partitioning, whole.0.queued_ms);
+        let standing = if self.standing == Standing::Held { Standing::Queued } else { self.standing };
+        let (queue, rank, wake_ms) = (self.queue.clone(), Some(self.rank.clone()), self.wake_ms);
+        (self, Outgoing { queue, message: rest, standing, rank, wake_ms })
+    }
+}

@@ -119,7 +119,7 @@ impl<'a> Linker<'a> {
         let (local, at) = given.unwrap_or((&default, at));
         let name = format!("{}{local}", self.outline.groups[group].prefix);
         let lower = name.to_ascii_lowercase();
-        if lower == "quarantine" || lower.starts_with("metro:") {
+        if lower == "quarantine" || lower.starts_with("metro:") || lower.starts_with("port:") {
             reporter.error(at, format!("the name `{name}` is reserved; give the connection another `name`"));
         } else if self.names.insert(name.clone()) {
             return name;

@@ -106,7 +106,18 @@ pub enum Prioritizer {
     PriorityAttribute,
 }
 
+impl BackPressure {
+    pub fn is_reached(self, count: i64, bytes: i64) -> bool {
+        count.max(0) as u64 >= self.count || bytes.max(0) as u64 >= self.bytes
+    }
+}
+
 impl Node {
+    /// Whether it is an input port of the flow itself, which clients send to.
+    pub fn is_entrance(&self) -> bool {
+        matches!(self.kind, NodeKind::InputPort) && !self.path.contains('/')
+    }
+
     pub fn as_processor(&self) -> Option<&ProcessorNode> {
         match &self.kind {
             NodeKind::Processor(processor) => Some(processor),

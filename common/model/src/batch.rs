@@ -137,6 +137,16 @@ impl Batch {
         }
     }
 
+    /// Every FlowFile has a `filename` and a `path`, as in NiFi.
+    pub fn with_core_attributes(mut self) -> Self {
+        let uuids = self.column("uuid").cloned().unwrap_or_else(Column::absent);
+        for (name, default) in [("filename", uuids), ("path", Column::constant("./"))] {
+            let column = self.column(name).map(|given| given.or(&default, self.len()));
+            self.set(name, column.unwrap_or(default));
+        }
+        self
+    }
+
     pub fn with_contents(self, contents: Contents) -> Self {
         assert_eq!(self.len(), contents.len(), "every FlowFile has content");
         Self { contents, ..self }

@@ -94,7 +94,7 @@ impl Rig {
     }
 
     async fn list(&self, connection: &str, condition: Option<&str>) -> Result<Vec<String>, Status> {
-        let request = ListFlowFilesRequest { selection: select(connection, condition), limit: 0 };
+        let request = ListFlowFilesRequest { selection: select(connection, condition), ..Default::default() };
         let (mut parts, mut listed) = (self.queues().list_flow_files(request).await?.into_inner(), Vec::new());
         while let Some(part) = parts.message().await? {
             listed.extend(part.flowfiles.iter().map(|flowfile| flowfile.attributes["n"].clone()));

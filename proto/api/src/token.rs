@@ -5,9 +5,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use ring::digest::{SHA256, digest};
 use ring::rand::{SecureRandom, SystemRandom};
 use subtle::ConstantTimeEq;
-use tonic::metadata::{AsciiMetadataValue, MetadataMap};
+use tonic::codegen::http::HeaderMap;
+use tonic::metadata::AsciiMetadataValue;
 
 /// Holds the whole `authorization` value, marked so that it is never printed.
 #[derive(Clone, Debug)]
@@ -46,11 +48,9 @@ impl Token {
         if !path.exists() {
             let folder = path.parent().unwrap_or(&path);
             fs::create_dir_all(folder)?;
-            let mut random = [0; 32];
-            SystemRandom::new().fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
             // Only its owner can read a temporary file, and it appears whole.
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            writeln!(file, "{}", random.map(|byte| format!("{byte:02x}")).concat())?;
+            writeln!(file, "{}", Self::random("")?.reveal())?;
             file.as_file().sync_all()?;
             match file.persist_noclobber(&path) {
                 Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => return Err(lost.error),
@@ -60,12 +60,26 @@ impl Token {
         fs::read_to_string(path)?.parse()
     }
 
-    /// Whether a request carries this token. The time that it takes tells nothing of the token but its length.
-    pub fn admits(&self, metadata: &MetadataMap) -> bool {
-        const SCHEME: usize = "Bearer ".len();
-        let given = metadata.get("authorization").and_then(|given| given.as_bytes().split_at_checked(SCHEME));
-        given.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case(b"Bearer ") && token.ct_eq(&self.0.as_bytes()[SCHEME..]).into()
-        })
+    /// `prefix`, and 256 random bits.
+    pub fn random(prefix: &str) -> io::Result<Self> {
+        let mut random = [0; 32];
+        SystemRandom::new().fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+        format!("{prefix}{}", random.map(|byte| format!("{byte:02x}")).concat()).parse()
+    }
+
+    pub fn of_request(headers: &HeaderMap) -> Option<Self> {
+        let (scheme, token) = headers.get("authorization")?.to_str().ok()?.split_once(' ')?;
+        token.parse().ok().filter(|_| scheme.eq_ignore_ascii_case("Bearer"))
+    }
+
+    pub fn sha256(&self) -> Vec<u8> {
+        digest(&SHA256, self.reveal().as_bytes()).as_ref().to_vec()
+    }
+}
+
+/// The time that it takes tells nothing of either token but its length.
+impl PartialEq for Token {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_bytes().ct_eq(other.0.as_bytes()).into()
     }
 }

@@ -85,7 +85,7 @@ impl Driver {
         trigger.push_bytes(&[]);
         let (settled, is_settled) = oneshot::channel::<()>();
         let last = Unit { fired_ms: Some(fired_ms), guards: vec![Box::new(settled)], ..Unit::default() };
-        let batch = super::source::with_core_attributes(trigger.finish());
+        let batch = trigger.finish().with_core_attributes();
         self.call(call, Job { connection: None, batch, mark: None, last, first: Unit::default(), is_suspect: false })
             .await?;
         let _ = is_settled.await;

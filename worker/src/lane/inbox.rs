@@ -41,7 +41,9 @@ pub enum Arrived {
 impl Inbox {
     pub fn new(lane: Arc<Lane>) -> Self {
         let clock = Clock::new(&lane, Duration::ZERO);
-        let window = (clock.has_schedule() && !lane.fires() && !lane.worker.options.until_idle).then_some((clock, 0));
+        let window =
+            (clock.has_schedule() && lane.graph.running[lane.head] && !lane.fires() && !lane.worker.options.until_idle)
+                .then_some((clock, 0));
         Self { view_changes: lane.view.changes(), lane, taps: BTreeMap::new(), turn: 0, window }
     }
 

@@ -4,14 +4,13 @@
 //! the order and no FlowFile.
 
 use anyhow::Result;
-use flumen_backend::{Catalog, Outgoing, Standing};
+use flumen_backend::{Catalog, Message};
 use flumen_model::now_ms;
 use flumen_processor::Behaviour;
 use flumen_storage::RunOnce;
 use tokio::task::spawn_blocking;
 
 use super::driver::Driver;
-use super::pass::Pass;
 
 impl Driver {
     pub async fn obey_orders_to_run_once(&mut self) -> Result<()> {
@@ -42,19 +41,18 @@ impl Driver {
             return Ok(());
         };
         let Some(delivery) = lane.worker.backend.take(&position).await? else { return Ok(()) };
+        let whole = delivery.message.clone();
         let Some(mut job) = self.admit(connection, vec![delivery]).await? else { return Ok(()) };
         // An expansion that was cut short has its mark in the whole message, so that is finished.
         let is_half_expanded = job.position() > 0 && matches!(graph.behaviour(node), Some(Behaviour::Expander(_)));
         let end = job.position() + 1;
         if end < job.batch.len() && !is_half_expanded {
-            let (rest, address) = (job.batch.slice(end..job.batch.len()), Pass::new(&lane).own_address(connection));
+            let rest = job.batch.slice(end..job.batch.len());
             job.batch = job.batch.slice(0..end);
             job.mark = job.mark.filter(|(_, mark)| mark.position > 0);
             job.last.commit.counters.values_mut().for_each(|count| *count = 1);
-            let message = spawn_blocking(move || address.encode(&rest, &*lane.blobs)).await??.message;
-            let standing = if position.standing == Standing::Held { Standing::Queued } else { position.standing };
-            let (queue, rank, wake_ms) = (position.queue.clone(), Some(position.rank.clone()), position.wake_ms);
-            job.last.commit.replacements.push((position, Outgoing { queue, message, standing, rank, wake_ms }));
+            let rest = spawn_blocking(move || Message::encode(&rest, &*lane.blobs)).await??;
+            job.last.commit.replacements.push(position.leave(&whole, rest));
         }
         self.work_on(connection, job).await
     }

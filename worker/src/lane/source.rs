@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use flumen_backend::Counter;
-use flumen_model::{Batch, Column};
+use flumen_model::Batch;
 use flumen_processor::{Emission, Error, Feed, Lineage, Output, Pace, Source, Then, Way};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -19,16 +19,6 @@ const UNREADY_PAUSE: Duration = Duration::from_millis(100);
 const ASSUMED_BYTES: u64 = 64 << 10;
 /// How much a source may have emitted that is not yet settled, in kilobytes.
 const UNSETTLED_KB: u32 = 32 << 10;
-
-/// Every FlowFile has a `filename` and a `path`, as in NiFi.
-pub fn with_core_attributes(mut batch: Batch) -> Batch {
-    let uuids = batch.column("uuid").cloned().unwrap_or_else(Column::absent);
-    for (name, default) in [("filename", uuids), ("path", Column::constant("./"))] {
-        let column = batch.column(name).map(|given| given.or(&default, batch.len()));
-        batch.set(name, column.unwrap_or(default));
-    }
-    batch
-}
 
 impl Driver {
     pub async fn run_source(&mut self, source: &dyn Source) -> Result<()> {
@@ -97,7 +87,7 @@ impl Driver {
                 }
             };
             let output = |(relationship, batch): (_, Batch)| {
-                let batch = with_core_attributes(batch);
+                let batch = batch.with_core_attributes();
                 let (rows, changed) = (vec![0; batch.len()], batch.columns().map(|(name, _)| name.clone()).collect());
                 Output { way: Way::To(relationship), batch, rows, lineage: Lineage::Same, changed, failed: false }
             };
