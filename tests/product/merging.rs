@@ -110,3 +110,29 @@ fn each_format_packs_all_members() {
         assert!(["first", "second"].iter().all(|name| String::from_utf8_lossy(&packed).contains(name)), "{format}");
     }
 }
+
+fn merge_until_idle(input: String, settings: &str) -> flumen_tests::site::Status {
+    let site = flumen_tests::site::Site::default();
+    site.put("in/a", input);
+    let settings = format!("properties: {{ {settings} }}, terminate: [original, merged, failure]");
+    site.put(
+        "flow.yaml",
+        Flow::of_splits().with("merge", "MergeContent", &settings).connect("split", "splits", "merge").to_string(),
+    );
+    flumen_tests::site::Status(site.flumen("run flow.yaml --until-idle --json").expect_code(0).json())
+}
+
+#[test]
+fn more_keys_than_can_be_open_are_merged_early() {
+    let status = merge_until_idle(
+        "x\n".repeat(70_000),
+        "Correlation Attribute Name: fragment.index, Minimum Number of Entries: 2",
+    );
+    assert_eq!(status.sent("merge", "merged"), 70_000);
+}
+
+#[test]
+fn a_whole_of_too_many_fragments_fails_without_being_held() {
+    let status = merge_until_idle("x\n".repeat(2_000_001), "Merge Strategy: Defragment");
+    assert_eq!(status.sent("merge", "failure"), 2_000_001);
+}

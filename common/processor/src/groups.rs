@@ -36,6 +36,8 @@ pub struct Groups<T> {
     /// The groups to ask, because they changed or their time has come.
     unasked: BTreeSet<u64>,
     rows: usize,
+    /// It holds too much, and the oldest group would not make room.
+    is_stuck: bool,
 }
 
 impl<T: Clone> Groups<T> {
@@ -45,7 +47,7 @@ impl<T: Clone> Groups<T> {
 
     pub fn new(gatherer: Arc<dyn Gatherer>) -> Self {
         let (groups, numbers, timers, unasked) = Default::default();
-        Self { gatherer, groups, numbers, next_number: 0, timers, unasked, rows: 0 }
+        Self { gatherer, groups, numbers, next_number: 0, timers, unasked, rows: 0, is_stuck: false }
     }
 
     pub fn rows(&self) -> usize {
@@ -54,7 +56,7 @@ impl<T: Clone> Groups<T> {
 
     /// Whether FlowFiles for this group should wait outside. Those for an open group never need to.
     pub fn refuses(&self, key: &Option<String>) -> bool {
-        (self.rows > Self::MAX_ROWS || self.groups.len() > Self::MAX_GROUPS) && !self.numbers.contains_key(key)
+        self.is_stuck && !self.numbers.contains_key(key)
     }
 
     pub fn add(&mut self, key: Option<String>, part: Part<T>) {
@@ -93,11 +95,16 @@ impl<T: Clone> Groups<T> {
             bins.extend(self.ask(number, now, if drain { Urge::Drain } else { Urge::None }, cx));
         }
         let max_groups = self.gatherer.max_groups().min(Self::MAX_GROUPS);
-        if bins.is_empty()
-            && (self.groups.len() > max_groups || self.rows > Self::MAX_ROWS)
+        self.is_stuck = false;
+        while (self.groups.len() > max_groups || self.rows > Self::MAX_ROWS)
             && let Some(&oldest) = self.groups.keys().next()
         {
-            bins = self.ask(oldest, now, Urge::MakeRoom, cx);
+            let made = self.ask(oldest, now, Urge::MakeRoom, cx);
+            if made.is_empty() {
+                self.is_stuck = self.rows > Self::MAX_ROWS || self.groups.len() > Self::MAX_GROUPS;
+                break;
+            }
+            bins.extend(made);
         }
         bins
     }

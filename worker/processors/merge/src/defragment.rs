@@ -10,6 +10,9 @@ use flumen_processor::{Context, Due, Error, Tally, Urge};
 use crate::closing::{Closings, Reason};
 use crate::merged::Merged;
 
+/// Joining this many takes about a gigabyte of memory.
+const MOST_FRAGMENTS: u64 = 2_000_000;
+
 fn number(text: &str) -> Option<u64> {
     text.parse().ok().filter(|_| !text.starts_with('+'))
 }
@@ -76,8 +79,8 @@ impl Tally for Assembly {
             }
         }
         let is_old = self.max_age.is_some_and(|max_age| age >= max_age);
-        if self.identifier.is_none() && self.count.is_none() {
-            // These are no fragments at all, and nothing could complete them.
+        if self.count.map_or(self.identifier.is_none(), |count| count > MOST_FRAGMENTS) {
+            // These are no fragments at all, or too many: nothing could complete them.
             return Due::Bins(vec![(0..self.members.len() as u32).collect()]);
         }
         if !self.is_complete() && !is_old {
@@ -109,6 +112,9 @@ pub fn order(bin: &Batch) -> Result<Vec<u32>, Error> {
     rows.dedup_by_key(|(_, row)| bin.headers()[*row as usize].id);
     match expected {
         None => Err(Error::failed("no fragment has `fragment.count`")),
+        Some(count) if count > MOST_FRAGMENTS => Err(Error::failed(format!(
+            "`fragment.count` is {count}, and at most 2,000,000 fragments can be joined; split in two steps"
+        ))),
         Some(count) if count != rows.len() as u64 => {
             Err(Error::failed(format!("`fragment.count` is {count}, but {} arrived", rows.len())))
         }

@@ -30,6 +30,10 @@ incomplete at `Max Bin Age` goes to `failure`. A replayed fragment goes to `orig
 when its whole has been merged already: the last 2,000 or more wholes of a split are remembered, and fewer if the \
 fragments have unrelated uuids. Another FlowFile with an index that is taken starts the next whole.
 
+A worker holds up to 1,000,000 FlowFiles in up to 50,000 groups, at about 150 bytes of memory each. Past that, the \
+oldest bin is merged early; under Defragment, new wholes wait in the Store while open ones go on. A whole can have \
+2,000,000 fragments, and joining takes about 500 bytes for each. Fragments of a larger one go to `failure` at once.
+
 Differences from NiFi:
 
 - `Maximum Number of Bins` has no default and does not apply to Defragment, where it would break up wholes.
