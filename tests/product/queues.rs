@@ -25,6 +25,7 @@ on_both_backends!(
     the_priority_attribute_decides_the_order,
     the_newest_can_go_first,
     the_oldest_can_go_first,
+    the_oldest_age_is_known_and_listing_keeps_it,
     a_loop_with_tiny_limits_does_not_deadlock,
     a_poison_flowfile_is_quarantined_alone_and_can_be_released,
     failed_flowfiles_can_be_sent_back,
@@ -112,6 +113,20 @@ fn the_priority_attribute_decides_the_order(backend: Backend) {
 
 fn the_newest_can_go_first(backend: Backend) {
     assert_eq!(order_under(backend, "newest_first"), [2, 1, 0]);
+}
+
+fn the_oldest_age_is_known_and_listing_keeps_it(backend: Backend) {
+    let rig = Rig::start(backend, Flow::of_files().keep("read", "success"));
+    let age = |status: &flumen_tests::site::Status| status.0["connections"]["read-success"]["oldest_age_ms"].as_u64();
+    rig.put("in/a", "old");
+    rig.await_status("the first to grow old", |status| age(status) >= Some(3000));
+    let before_second = std::time::Instant::now();
+    rig.put("in/b", "young");
+    rig.await_listed("read-success", 2);
+    assert!(age(&rig.status()) >= Some(3000));
+    rig.order("queue empty test/read-success --where ${filename:equals('a')}");
+    let young = age(&rig.status()).expect("an age");
+    assert!(u128::from(young) <= before_second.elapsed().as_millis() + 1001, "{young}");
 }
 
 fn the_oldest_can_go_first(backend: Backend) {

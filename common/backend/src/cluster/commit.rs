@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout_at};
 use super::hints::Amounts;
 use super::parking::Hold;
 use super::{Services, events};
-use crate::{Commit, Committed, Outgoing, Receipt};
+use crate::{Commit, Committed, Outgoing, QueueId, Receipt};
 
 /// How long a commit waits for others to share its writes with. Its outputs are already on their way by then.
 const LINGER: Duration = Duration::from_millis(10);
@@ -29,6 +29,8 @@ const MARK_LIFETIME_SECONDS: u64 = 30 * 24 * 3600;
 pub struct Confirmed {
     commit: Commit,
     depths: Amounts,
+    /// The queue of each message that it published.
+    arrivals: Vec<QueueId>,
     reply: oneshot::Sender<Result<()>>,
 }
 
@@ -52,6 +54,7 @@ impl Services {
             messages.into_iter().partition(|(_, outgoing)| outgoing.is_parked());
         // Parking needs Redis and the Store. While either is down, each new try fails before it has published anything.
         let kept = if parked.is_empty() { Vec::new() } else { self.parking.park(&parked).await? };
+        let arrivals = published.iter().map(|(_, outgoing)| outgoing.queue.clone()).collect();
         if !published.is_empty() {
             let body =
                 |(_, Outgoing { queue, message, .. }): (_, &Outgoing)| (queue.clone(), message.0.encode_to_vec());
@@ -64,7 +67,7 @@ impl Services {
         }
         self.hints.note(&commit.flow, &depths);
         let (reply, settled) = oneshot::channel();
-        self.confirmed.send(Confirmed { commit, depths, reply }).ok().context("the backend is closed")?;
+        self.confirmed.send(Confirmed { commit, depths, arrivals, reply }).ok().context("the backend is closed")?;
         Ok(Committed { kept, settled: async { settled.await? }.boxed() })
     }
 
@@ -88,15 +91,16 @@ impl Services {
 
     async fn settle(&self, group: Vec<Confirmed>) {
         let mut flows: HashMap<String, (Commit, Amounts)> = HashMap::new();
-        let mut waiting = Vec::new();
-        for Confirmed { mut commit, depths, reply } in group {
+        let (mut waiting, mut published) = (Vec::new(), Vec::new());
+        for Confirmed { mut commit, depths, arrivals, reply } in group {
+            published.extend(arrivals);
             waiting.push((std::mem::take(&mut commit.receipts), reply));
             let merged = flows.entry(commit.flow.clone()).or_default();
             depths.into_iter().for_each(|(place, amount)| *merged.1.entry(place).or_default() += amount);
             merged.0.absorb(commit);
         }
         join_all(flows.iter_mut().map(|(flow, (commit, _))| self.write_records(flow, commit))).await;
-        self.write_progress(&flows, waiting.iter().flat_map(|(receipts, _)| receipts).collect()).await;
+        self.write_progress(&flows, &published, waiting.iter().flat_map(|(receipts, _)| receipts).collect()).await;
         let acknowledge = async |(receipts, reply): (Vec<Receipt>, oneshot::Sender<Result<()>>)| {
             let result = self.acknowledge(&receipts).await;
             drop(receipts);
@@ -127,9 +131,14 @@ impl Services {
     }
 
     /// Work goes on without Redis: the reconciler mends the depths, and a lost mark only repeats work.
-    async fn write_progress(&self, flows: &HashMap<String, (Commit, Amounts)>, acknowledged: Vec<&Receipt>) {
+    async fn write_progress(
+        &self,
+        flows: &HashMap<String, (Commit, Amounts)>,
+        published: &[QueueId],
+        acknowledged: Vec<&Receipt>,
+    ) {
         let mut pipeline = redis::pipe();
-        pipeline.atomic();
+        self.write_arrivals(pipeline.atomic(), published);
         for (flow, (commit, depths)) in flows {
             self.hints.write_depths(&mut pipeline, flow, depths);
             self.hints.write_counters(&mut pipeline, flow, &commit.counters);

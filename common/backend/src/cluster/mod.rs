@@ -1,6 +1,7 @@
 //! The cluster backend: queues in RabbitMQ, the truth in a shared Store, and hints and leases in Redis.
 
 mod address;
+mod arrivals;
 mod broker;
 mod cache;
 mod commit;
@@ -187,6 +188,7 @@ impl Backend for Cluster {
         for folder in ["state", "cache", "events"] {
             self.services.store.delete_folder(&format!("{folder}/{flow}")).await?;
         }
+        self.services.redis.run::<()>(::redis::pipe().del(self.services.arrivals_key(flow)).ignore()).await?;
         self.services.hints.forget_counters(flow).await
     }
 

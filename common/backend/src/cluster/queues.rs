@@ -86,8 +86,10 @@ impl Services {
     pub async fn depths(&self, flow: &str) -> Result<Vec<(QueueId, Depth)>> {
         let surveys = self.survey(flow).await?;
         let (hints, _) = self.hints.read(flow).await?;
+        let arrivals = self.oldest_arrivals(flow, &hints).await?;
         let depth = |Survey { queue, census, parked }: Survey| {
-            let mut depth = Depth { oldest_ms: parked.iter().map(parked_ms).min(), ..Depth::default() };
+            let oldest_ms = parked.iter().map(parked_ms).chain(arrivals.get(&queue.key()).copied()).min();
+            let mut depth = Depth { oldest_ms, ..Depth::default() };
             parked.iter().for_each(|position| add_to_depth(&mut depth, Some(position.standing), position.amount));
             let hint = hints.get(&(queue.clone(), None)).copied().unwrap_or_default();
             // The broker does not say how many messages its consumers have.

@@ -133,6 +133,7 @@ impl Services {
             self.hints.correct(flow, &corrections).await?;
         }
         self.hints.mark_checked(flow).await?;
+        self.oldest_arrivals(flow, &hints).await?;
         Ok(hints)
     }
 
