@@ -96,7 +96,7 @@ pub fn tally(diagnostics: &[Diagnostic]) -> String {
     format!("{more}{}, {}", counted(errors, "error"), counted(diagnostics.len() - errors, "warning"))
 }
 
-fn excerpt(line: &str, number: usize, column: usize) -> String {
+pub fn excerpt(line: &str, number: usize, column: usize) -> String {
     const BEFORE: usize = 80;
     const WIDTH: usize = 120;
     let skipped = column.saturating_sub(BEFORE + 1);

@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod exit;
 mod flow_file;
+mod lines;
 mod output;
 mod report;
 mod serving;

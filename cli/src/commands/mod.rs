@@ -5,12 +5,15 @@ mod catalogue;
 mod check;
 mod cluster;
 mod deploy;
+mod eval;
 mod queue;
 mod revisions;
 mod run;
 mod states;
 mod status;
 mod stored_state;
+mod test;
+mod trial;
 
 use clap::Subcommand;
 use flumen_api::StateChange;
@@ -26,6 +29,12 @@ pub enum Command {
     Check(check::Check),
     /// Show a flow's shards, and why each cut is there
     Plan(check::Plan),
+    /// Run a flow's own tests, with no services
+    Test(test::Test),
+    /// Evaluate a property's value
+    Eval(eval::Eval),
+    /// Run one processor on given FlowFiles
+    Try(trial::Try),
     /// Serve a cluster's control API
     Coordinator(cluster::Coordinator),
     /// Run a cluster's flows
@@ -77,6 +86,9 @@ impl Command {
             Self::Run(command) => command.run(output).await,
             Self::Check(command) => command.run(output),
             Self::Plan(command) => command.run(output),
+            Self::Test(command) => command.run(output).await,
+            Self::Eval(command) => command.run(output).await,
+            Self::Try(command) => command.run(output).await,
             Self::Coordinator(command) => command.run().await,
             Self::Worker(command) => command.run().await,
             Self::Deploy(command) => command.run(output).await,

@@ -20,6 +20,7 @@ mod schema;
 mod sealing;
 mod settings;
 mod shape;
+pub mod testing;
 mod yaml;
 
 pub use bundle::{read_bundle, read_parameters};

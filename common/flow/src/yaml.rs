@@ -37,7 +37,7 @@ pub(crate) struct Entry {
 }
 
 impl Yaml {
-    fn scalar(at: Spot, text: &str, style: ScalarKind) -> Self {
+    pub fn scalar(at: Spot, text: &str, style: ScalarKind) -> Self {
         let weight = text.len() + limits::VALUE_WEIGHT;
         Self { at, end: at.offset, value: Value::Scalar(text.into(), style), is_flawed: false, weight, height: 0 }
     }

@@ -60,6 +60,14 @@ impl Processor {
         Self::new(Behaviour::Gatherer(Arc::new(gatherer)))
     }
 
+    pub fn touches_world(&self) -> bool {
+        match &self.behaviour {
+            Behaviour::Source(source) => source.touches_world(),
+            Behaviour::Call(call) => call.touches_world(),
+            Behaviour::Transform(_) | Behaviour::Expander(_) | Behaviour::Gatherer(_) => false,
+        }
+    }
+
     pub fn singleton(self, singleton: bool) -> Self {
         Self { singleton, ..self }
     }
@@ -73,6 +81,11 @@ impl Processor {
 #[async_trait]
 pub trait Source: Send + Sync {
     fn pace(&self) -> Pace;
+
+    /// Whether it reaches anything outside the flow. If so, a flow's tests never run it.
+    fn touches_world(&self) -> bool {
+        true
+    }
 
     /// Called whenever the processor starts on a worker. Everything that an earlier feed emitted has by then been
     /// committed, or never will be.
@@ -142,6 +155,11 @@ pub trait Expander: Send + Sync {
 pub trait Call: Send + Sync {
     /// Gives every row of `input` a verdict. An error applies to the rows that have none yet.
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error>;
+
+    /// Whether it reaches anything outside the flow. If so, a flow's tests never run it.
+    fn touches_world(&self) -> bool {
+        true
+    }
 
     /// The most FlowFiles to pass at once.
     fn rows_per_call(&self) -> usize {

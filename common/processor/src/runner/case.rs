@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{Runner, Trial};
-use crate::{Configuration, Registry, Setting, nearest};
+use crate::{Behaviour, Configuration, Registry, Setting, nearest};
 
 impl From<Value> for Setting {
     fn from(value: Value) -> Self {
@@ -57,6 +57,9 @@ fn prepare(registry: &Registry, case: &Value) -> Result<Runner, String> {
         trial = trial.service(id, descriptor, configuration(service));
     }
     let mut runner = trial.start().map_err(|invalid| invalid.to_string())?;
+    if matches!(&runner.processor.behaviour, Behaviour::Source(source) if source.touches_world()) {
+        return Err(format!("{name} takes data in for good, and a trial keeps none; use `flumen run`"));
+    }
     for input in case["inputs"].as_array().into_iter().flatten() {
         let content = match input["content_base64"].as_str() {
             Some(encoded) => BASE64_STANDARD.decode(encoded).map_err(|error| format!("`content_base64`: {error}"))?,
@@ -69,13 +72,14 @@ fn prepare(registry: &Registry, case: &Value) -> Result<Runner, String> {
 }
 
 /// Gives [`Outcome::to_json`](super::Outcome::to_json), or `{"invalid": true, "message"}`, or `{"error": "run",
-/// "message"}` if a source failed. Bins that are not due stay unmerged and count as `waiting`.
+/// "message"}` if a source failed. Bins that are not due stay unmerged and count as `waiting`, unless the case says
+/// `"flush": true`.
 pub async fn run_case(registry: &Registry, case: &Value) -> Value {
     let mut runner = match prepare(registry, case) {
         Ok(runner) => runner,
         Err(message) => return json!({ "invalid": true, "message": message }),
     };
-    let outcome = runner.drains(false).run().await;
+    let outcome = runner.drains(case["flush"] == true).run().await;
     runner.stop().await;
     outcome.map_or_else(|error| json!({ "error": "run", "message": error.to_string() }), |outcome| outcome.to_json())
 }

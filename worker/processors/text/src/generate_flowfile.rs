@@ -88,6 +88,10 @@ fn build(setup: &mut Setup) -> Option<Processor> {
 
 #[async_trait]
 impl Source for Generator {
+    fn touches_world(&self) -> bool {
+        false
+    }
+
     fn pace(&self) -> Pace {
         Pace::Every(Duration::from_secs(60))
     }

@@ -75,6 +75,10 @@ struct DetectDuplicate {
 
 #[async_trait]
 impl Call for DetectDuplicate {
+    fn touches_world(&self) -> bool {
+        false
+    }
+
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
         let settings = &self.settings;
         let groups = {

@@ -120,6 +120,10 @@ impl Fetch {
 
 #[async_trait]
 impl Call for Fetch {
+    fn touches_world(&self) -> bool {
+        false
+    }
+
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
         let groups = rows::by_key(("Cache Entry Identifier", &self.settings.key), input, out, |_| Ok(()));
         let mut keys = BTreeSet::from_iter(rows::keys(&groups));

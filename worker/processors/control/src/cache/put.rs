@@ -91,6 +91,10 @@ fn read_all(input: &Batch, limit: DataSize, cx: &Context) -> Vec<Result<Bytes, E
 
 #[async_trait]
 impl Call for Put {
+    fn touches_world(&self) -> bool {
+        false
+    }
+
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
         let (batch, limit) = (input.clone(), self.settings.max_size);
         let values = cx.blocking(move |cx| read_all(&batch, limit, cx)).await;

@@ -179,6 +179,10 @@ impl ControlRate {
 
 #[async_trait]
 impl Call for ControlRate {
+    fn touches_world(&self) -> bool {
+        false
+    }
+
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
         let (mut row, mut now) = (0, Instant::now());
         while row < input.len() {

@@ -55,6 +55,10 @@ struct GetMetro(Taker);
 
 #[async_trait]
 impl Call for GetMetro {
+    fn touches_world(&self) -> bool {
+        false
+    }
+
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
         let meet = |trigger: FlowFile<'_>, parked: Parked, out: &mut Verdicts| {
             out.adopt(trigger.row, SUCCESS, parked.flowfile, parked.claim);

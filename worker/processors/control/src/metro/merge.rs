@@ -103,6 +103,10 @@ impl MergeMetro {
 
 #[async_trait]
 impl Call for MergeMetro {
+    fn touches_world(&self) -> bool {
+        false
+    }
+
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
         self.taker.take(input, out, cx, |trigger, parked, out| self.join(trigger, parked, out)).await
     }

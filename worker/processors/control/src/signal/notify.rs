@@ -93,6 +93,10 @@ fn apply(mut signal: Signal, notices: &[(usize, Notice)], input: &Batch, passed_
 
 #[async_trait]
 impl Call for Notify {
+    fn touches_world(&self) -> bool {
+        false
+    }
+
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
         let settings = &self.settings;
         let mut passed_on = Vec::new();

@@ -186,6 +186,10 @@ impl Wait {
 
 #[async_trait]
 impl Call for Wait {
+    fn touches_world(&self) -> bool {
+        false
+    }
+
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
         let settings = &self.settings;
         let groups = self.waiters(input, out, cx);

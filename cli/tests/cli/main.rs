@@ -1,5 +1,7 @@
 //! What the command line does by itself. The whole-product tests cover the engine behind it.
 
+mod testing;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -61,7 +63,7 @@ fn the_example_shows_what_went_where_every_time() {
 
 #[test]
 fn the_manuals_first_flow_is_valid() {
-    let example = include_str!("../../docs/flow-file.md").split("```").nth(1).unwrap().strip_prefix("yaml").unwrap();
+    let example = include_str!("../../../docs/flow-file.md").split("```").nth(1).unwrap().strip_prefix("yaml").unwrap();
     assert_eq!(expect(0, &mut flumen(&with_files(&[("f.yaml", example)]), "check f.yaml")).0, "The flow is valid.\n");
 }
 
