@@ -10,6 +10,7 @@ use clap::Args;
 use flumen_api::Token;
 use flumen_backend::{Backend, Cluster, ClusterOptions, Vault};
 use flumen_coordinator::Access;
+use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -141,6 +142,9 @@ pub fn shutdown_on_signal() -> Result<CancellationToken> {
             if is_first {
                 tracing::info!("finishing the work under way; a second signal stops at once");
                 cancelled.cancel();
+                // Some senders, such as `timeout`, signal the process and then its group. That is one request.
+                tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+                let _ = (interrupt.recv().now_or_never(), terminate.recv().now_or_never());
             }
         }
         std::process::exit(crate::exit::Exit::Failed as i32);

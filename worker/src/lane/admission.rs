@@ -111,6 +111,7 @@ impl Driver {
             (deliveries[0].message.id(), deliveries[0].redelivered, deliveries[0].message.0.crashes);
         let is_misplaced = self.is_misplaced(connection, &deliveries[0]);
         *lane.in_flight.lock().entry(connection).or_default() += 1;
+        lane.messages_taken.fetch_add(deliveries.len() as u64, std::sync::atomic::Ordering::Relaxed);
         let mut last = Unit { guards: vec![Box::new(InFlight(lane.clone(), connection))], ..Unit::default() };
 
         let configuration = if expands { lane.graph.flow.nodes[node].fingerprint.salt() } else { 0 };

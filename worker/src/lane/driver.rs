@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use flumen_backend::{Delivery, Message};
@@ -22,8 +22,6 @@ use super::unit::{Ticket, Unit};
 
 /// Half-done FlowFiles that have been blocked for this long go back to their queue, where an operator can see them.
 const HAND_BACK_AFTER: Duration = Duration::from_secs(1);
-/// A long expansion starts over from its mark after this, well before the broker would take its message away.
-const LONGEST_HOLD: Duration = Duration::from_secs(20 * 60);
 
 pub struct Driver {
     pub lane: Arc<Lane>,
@@ -210,7 +208,7 @@ impl Driver {
 
     /// The expander runs on a thread of its own, and hands over a chunk of children at a time.
     async fn expand(&mut self, expander: Arc<dyn Expander>, mut job: Job) -> Result<()> {
-        let (lane, started) = (self.lane.clone(), Instant::now());
+        let lane = self.lane.clone();
         let (chunks, mut chunk_receiver) = mpsc::channel(1);
         let (batch, cx, connection) = (job.batch.clone(), lane.contexts[&lane.head].clone(), job.connection);
         let sink = move |outputs| chunks.blocking_send(outputs).map_err(|_| Error::Stopped);
@@ -225,9 +223,7 @@ impl Driver {
             if position <= job.position() {
                 continue;
             }
-            if started.elapsed() > LONGEST_HOLD && lane.worker.is_shared() {
-                lane.stopping.cancel();
-            }
+
             lane.stopping.run_until_cancelled(self.wait_for_room(lane.head)).await;
             if lane.is_stopping() && !lane.finishes_input.load(Relaxed) {
                 // The message goes back when the lane has settled, and its mark says where to go on.

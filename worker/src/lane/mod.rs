@@ -19,11 +19,12 @@ mod pass;
 mod source;
 mod surroundings;
 mod unit;
+mod watchdog;
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
@@ -66,6 +67,7 @@ pub struct Lane {
     tickets: watch::Sender<usize>,
     /// By connection: messages that it has taken and not settled.
     in_flight: Mutex<HashMap<usize, u64>>,
+    messages_taken: AtomicU64,
     /// The driver takes nothing until then.
     yields_until: Mutex<Option<Instant>>,
     /// The head's state as last committed.
@@ -115,6 +117,7 @@ impl Lane {
             lease_ends: Mutex::new(lease_ends),
             tickets: watch::Sender::default(),
             in_flight: Mutex::default(),
+            messages_taken: 0.into(),
             yields_until: Mutex::default(),
             saved_state: Mutex::default(),
             drain: Notify::new(),
@@ -137,7 +140,12 @@ impl Lane {
             let _stop_driver = stop_driver;
             committing.await
         }));
-        let (driven, committed) = tokio::join!(driving, committing);
+        let watching = async {
+            if self.worker.is_shared() {
+                watchdog::watch(&self).await
+            }
+        };
+        let (driven, committed, ()) = tokio::join!(driving, committing, watching);
         inbox.close().await;
         committed?.and(driven)
     }
