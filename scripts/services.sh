@@ -78,6 +78,11 @@ need_python() {
     export TEST_PYTHON=$prefix/bin/python
 }
 
+need_jaeger() { installed jaeger-all-in-one || from_conda jaeger jaeger-all-in-one; }
+
+# conda-forge's Prometheus comes without it.
+need_promtool() { installed promtool || { from_debian prometheus && installed promtool; }; }
+
 need_wrk() { installed wrk || from_debian wrk; }
 
 # require NAME...: stops the script unless each of these can be had.

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use tonic::{Code, Status};
 
-use crate::output::printable_lines;
+use crate::telemetry::tell;
 
 pub type Outcome = anyhow::Result<Exit>;
 
@@ -40,7 +40,7 @@ impl Exit {
             Some(status) => (status.message().to_owned(), status.code() == Code::InvalidArgument),
             None => (format!("{error:#}"), error.is::<WrongUsage>()),
         };
-        eprintln!("error: {}", printable_lines(&message));
+        tell(tracing::Level::ERROR, &format!("error: {message}\n"));
         if is_invalid { Self::Invalid } else { Self::Failed }
     }
 }

@@ -10,7 +10,7 @@ use flumen_processors_all::registry;
 use flumen_storage::Bundle;
 
 use crate::exit::WrongUsage;
-use crate::output::{counted, printable, printable_lines};
+use crate::output::{counted, printable};
 
 #[derive(Args)]
 pub struct FlowFile {
@@ -81,7 +81,7 @@ impl FlowFile {
 
     /// Shows the diagnostics on standard error, and fails if there are errors that are not allowed.
     pub fn vet(&self, bundle: &Bundle, diagnostics: &[Diagnostic], allow_invalid: bool) -> Result<(), WrongUsage> {
-        eprint!("{}", printable_lines(&self.explain(bundle, diagnostics)));
+        crate::telemetry::tell(tracing::Level::WARN, &self.explain(bundle, diagnostics));
         if allow_invalid || diagnostics.iter().all(|diagnostic| diagnostic.severity == Severity::Warning) {
             return Ok(());
         }

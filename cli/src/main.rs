@@ -9,15 +9,13 @@ mod lines;
 mod output;
 mod report;
 mod serving;
-
-use std::io::IsTerminal;
+mod telemetry;
 
 use clap::builder::FalseyValueParser;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
-use tracing_subscriber::EnvFilter;
 
 use crate::commands::Command;
-use crate::exit::{Exit, Outcome, WrongUsage};
+use crate::exit::{Exit, Outcome};
 use crate::output::Output;
 
 /// A dataflow engine with NiFi's model.
@@ -32,9 +30,8 @@ struct Cli {
     /// Print JSON alone on standard output
     #[arg(long, global = true, display_order = 100)]
     json: bool,
-    /// What to log on standard error, such as `debug` or `warn,flumen_worker=debug`
-    #[arg(long, global = true, value_name = "FILTER", default_value = "info,lapin=warn", display_order = 100)]
-    log: String,
+    #[command(flatten)]
+    logs: telemetry::Logs,
 }
 
 /// Gives every option its `FLUMEN_` variable. Help never shows their values, which may be secret.
@@ -53,18 +50,15 @@ fn with_variables(command: clap::Command) -> clap::Command {
 }
 
 fn run(cli: Cli) -> Outcome {
-    let filter = EnvFilter::try_new(&cli.log).map_err(|error| WrongUsage(format!("--log: {error}")))?;
-    let is_coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(is_coloured)
-        .with_target(false)
-        .init();
     #[allow(deprecated, reason = "ring is the one provider that Flumen links")]
     rustls::crypto::ring::default_provider().install_default().ok();
     let runtime = tokio::runtime::Runtime::new()?;
+    let exporter = cli.command.traces().map(|traces| traces.start(runtime.handle())).transpose()?.flatten();
+    cli.logs.start(exporter.as_ref())?;
     let outcome = runtime.block_on(cli.command.run(Output { is_json: cli.json }));
+    if let Some(exporter) = exporter {
+        exporter.finish();
+    }
     // All that matters is durable by now, and dropping the runtime would wait for every blocking task.
     std::mem::forget(runtime);
     outcome

@@ -7,6 +7,7 @@ mod access;
 mod deploy;
 mod flows;
 mod history;
+mod metrics;
 mod once;
 mod planner;
 mod ports;

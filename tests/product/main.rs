@@ -24,6 +24,7 @@ mod routing;
 mod schedules;
 mod secrets;
 mod stateful;
+mod telemetry;
 
 use flumen_tests::http::Request;
 use serde_json::Value;

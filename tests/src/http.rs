@@ -140,12 +140,25 @@ impl Recorder {
     }
 }
 
-/// Posts `body` to a loopback port, and gives the answer's status.
-pub fn post(port: u16, path: &str, body: impl Into<Vec<u8>>) -> Result<u16, String> {
+pub fn client() -> &'static reqwest::Client {
     static CLIENT: LazyLock<reqwest::Client> =
         LazyLock::new(|| reqwest::Client::builder().no_proxy().timeout(PATIENCE).build().expect("an HTTP client"));
+    &CLIENT
+}
+
+/// Gets a path from a loopback port with a bearer token, and gives the answer's status and text.
+pub fn get(port: u16, path: &str, token: &str) -> Result<(u16, String), String> {
+    let exchange = async {
+        let answer = client().get(format!("http://127.0.0.1:{port}/{path}")).bearer_auth(token).send().await?;
+        Ok((answer.status().as_u16(), answer.text().await?))
+    };
+    RUNTIME.block_on(exchange).map_err(|error: reqwest::Error| format!("{error:?}"))
+}
+
+/// Posts `body` to a loopback port, and gives the answer's status.
+pub fn post(port: u16, path: &str, body: impl Into<Vec<u8>>) -> Result<u16, String> {
     RUNTIME.block_on(async {
-        let request = CLIENT.post(format!("http://127.0.0.1:{port}/{path}")).body(body.into());
+        let request = client().post(format!("http://127.0.0.1:{port}/{path}")).body(body.into());
         request.send().await.map(|answer| answer.status().as_u16()).map_err(|error| format!("{error:?}"))
     })
 }

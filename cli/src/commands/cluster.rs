@@ -10,6 +10,7 @@ use flumen_processors_all::registry;
 use crate::client::{KeyOption, Server};
 use crate::exit::{Exit, Outcome};
 use crate::serving::{Listening, Services, Station, shutdown_on_signal};
+use crate::telemetry::{Metrics, Telemetry};
 
 #[derive(Args)]
 pub struct Coordinator {
@@ -17,6 +18,8 @@ pub struct Coordinator {
     services: Services,
     #[command(flatten)]
     listening: Listening,
+    #[command(flatten)]
+    metrics: Metrics,
 }
 
 impl Coordinator {
@@ -26,6 +29,7 @@ impl Coordinator {
         let serving = async {
             let vault = self.listening.vault(backend.clone(), self.listening.passphrase(true)?.as_deref()).await?;
             let coordinator = flumen_coordinator::Coordinator::with_vault(vault, registry(), None, shutdown);
+            self.metrics.serve(Some(coordinator.clone())).await?;
             coordinator.serve(self.listening.open().await?).await
         };
         let served = serving.await;
@@ -43,6 +47,8 @@ pub struct Worker {
     #[command(flatten)]
     station: Station,
     #[command(flatten)]
+    pub telemetry: Telemetry,
+    #[command(flatten)]
     key: KeyOption,
     /// How long content is kept after the last FlowFile that had it has gone
     #[arg(long, value_name = "DURATION", default_value = "10 min", value_parser = duration)]
@@ -56,6 +62,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 impl Worker {
     pub async fn run(self) -> Outcome {
         let (shutdown, coordinator) = (shutdown_on_signal()?, self.server.transport()?);
+        self.telemetry.metrics.serve(None).await?;
         let Some(backend) = self.services.connect(Some(self.content_retention), &shutdown).await? else {
             return Ok(Exit::Done);
         };

@@ -81,6 +81,14 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn traces(&self) -> Option<&crate::telemetry::Traces> {
+        match self {
+            Self::Run(command) => Some(&command.telemetry.traces),
+            Self::Worker(command) => Some(&command.telemetry.traces),
+            _ => None,
+        }
+    }
+
     pub async fn run(self, output: Output) -> Outcome {
         match self {
             Self::Run(command) => command.run(output).await,

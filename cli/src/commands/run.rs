@@ -18,6 +18,7 @@ use crate::flow_file::{FlowFile, compile, has_secrets};
 use crate::output::Output;
 use crate::report;
 use crate::serving::{Listening, Station, shutdown_on_signal};
+use crate::telemetry::Telemetry;
 
 #[derive(Args)]
 pub struct Run {
@@ -36,6 +37,8 @@ pub struct Run {
     listening: Listening,
     #[command(flatten)]
     station: Station,
+    #[command(flatten)]
+    pub telemetry: Telemetry,
 }
 
 impl Run {
@@ -81,6 +84,7 @@ impl Run {
         let passphrase = self.listening.passphrase(listens || has_secrets(&bundle))?;
         let vault = self.listening.vault(backend.clone(), passphrase.as_deref()).await?;
         let coordinator = Coordinator::with_vault(vault, registry(), Some(name.clone()), shutdown.clone());
+        self.telemetry.metrics.serve(Some(coordinator.clone())).await?;
         let options = DeployOptions { allow_invalid: self.allow_invalid, ..DeployOptions::default() };
         let (deployment, _) = coordinator.seal_and_deploy(bundle, Secrets::Read, options).await.map_err(|refusal| {
             match refusal.code() {

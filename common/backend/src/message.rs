@@ -93,6 +93,7 @@ impl Message {
             crashes: 0,
             batch: body,
             spilled_length,
+            traceparent: String::new(),
         }))
     }
 

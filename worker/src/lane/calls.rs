@@ -13,6 +13,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::Lane;
 use super::admission::Job;
@@ -151,7 +152,7 @@ impl Driver {
             (patience, round_ends) = (Some(now + PERMIT_PATIENCE), round_ends.or(Some(now + ROUND)));
             let rows = end..batch.len().min(end + call.rows_per_call().clamp(1, limit));
             let turn = keys.map(|keys| self.calls.take_turn(keys.get(end).unwrap_or_default()));
-            let calling = run_call(lane.clone(), call.clone(), batch.slice(rows.clone()), turn);
+            let calling = run_call(lane.clone(), call.clone(), batch.slice(rows.clone()), turn).in_current_span();
             end = rows.end;
             started.push(Started {
                 rows,

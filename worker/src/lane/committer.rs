@@ -215,7 +215,9 @@ impl Committer {
             *lane.worker.last_progress.lock() = Instant::now();
         }
         lane.check_lease()?;
+        let timer = flumen_telemetry::CommitTimer::start(&lane.graph.flow.name);
         let committed = lane.worker.backend.commit(commit).await?;
+        timer.finish();
         self.holdings.keep(committed.kept);
         lane.rest.held_rows.store(self.holdings.rows() as i64, Relaxed);
         drop(staged);

@@ -10,8 +10,8 @@ use flumen_processor::{Behaviour, Error, Expander, invoke};
 use futures::FutureExt;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::spawn_blocking;
+use tracing::Instrument;
 
-use super::Lane;
 use super::admission::Job;
 use super::calls::Calls;
 use super::committer::Work;
@@ -19,6 +19,7 @@ use super::inbox::{Arrived, Inbox};
 use super::parcel::{Parcel, amount_of};
 use super::pass::{Input, Pass};
 use super::unit::{Ticket, Unit};
+use super::{Lane, spans};
 
 /// Half-done FlowFiles that have been blocked for this long go back to their queue, where an operator can see them.
 const HAND_BACK_AFTER: Duration = Duration::from_secs(1);
@@ -88,8 +89,9 @@ impl Driver {
                     let mut deliveries = vec![*delivery];
                     held_over =
                         self.add_ready(inbox, connection, &mut deliveries)?.map(|delivery| (connection, delivery));
-                    if let Some(job) = self.admit(connection, deliveries).await? {
-                        self.work_on(connection, job).await?;
+                    let span = spans::of_deliveries(&self.lane, connection, &deliveries);
+                    if let Some(job) = self.admit(connection, deliveries).instrument(span.clone()).await? {
+                        self.work_on(connection, job).instrument(span).await?;
                     }
                 }
             }
@@ -277,9 +279,11 @@ impl Driver {
     /// Gives work to the committer. `ending` is committed with it.
     pub async fn push(&self, mut ending: Unit, work: Work) -> Result<()> {
         ending.guards.push(Box::new(self.lane.ticket()));
+        let span = spans::current();
         let work = work.map(|unit| {
             let mut unit = unit?;
             unit.absorb(ending);
+            spans::attach(span, &mut unit);
             Ok(unit)
         });
         self.units.send(work.boxed()).await.ok().context("the lane has ended")

@@ -17,6 +17,7 @@ mod once;
 mod parcel;
 mod pass;
 mod source;
+mod spans;
 mod surroundings;
 mod unit;
 mod watchdog;

@@ -6,6 +6,7 @@ use std::io;
 use flumen_backend::{Message, Outgoing, QueueId, Standing};
 use flumen_flow::Prioritizer;
 use flumen_model::{Batch, Blobs, Column, Id};
+use flumen_telemetry::trace::Parent;
 
 use crate::graph::{Graph, PartitionKey};
 
@@ -15,6 +16,7 @@ pub struct Parcel {
     /// It was cut to size on purpose, and must not be joined with others.
     pub is_sized: bool,
     pub crashes: u32,
+    pub trace: Option<Parent>,
     /// Once it is sealed, its messages, and `batch` is empty.
     pub sealed: Vec<Outgoing>,
 }
@@ -61,7 +63,14 @@ impl Address {
 
 impl Parcel {
     pub fn new(address: Address, batch: Batch) -> Self {
-        Self { address, batch: without_cached_content(batch), is_sized: false, crashes: 0, sealed: Vec::new() }
+        Self {
+            address,
+            batch: without_cached_content(batch),
+            is_sized: false,
+            crashes: 0,
+            trace: None,
+            sealed: Vec::new(),
+        }
     }
 
     pub fn weight(&self) -> usize {
@@ -177,7 +186,10 @@ pub fn encode(parcels: Vec<Parcel>, blobs: &dyn Blobs) -> io::Result<Vec<Outgoin
     for parcel in parcels {
         let (amount, weight) = (amount_of(&parcel.batch), parcel.batch.weight());
         let fits = |load: &&mut Load| {
-            !parcel.is_sized && !load.first.is_sized && Message::fit_together(load.size.0, load.size.1, amount, weight)
+            !parcel.is_sized
+                && !load.first.is_sized
+                && parcel.trace == load.first.trace
+                && Message::fit_together(load.size.0, load.size.1, amount, weight)
         };
         if let Some(load) = open.get(&parcel.address).map(|&index| &mut loads[index]).filter(fits) {
             load.size.0 += amount;
@@ -194,6 +206,9 @@ pub fn encode(parcels: Vec<Parcel>, blobs: &dyn Blobs) -> io::Result<Vec<Outgoin
             more.insert(0, first.batch);
             first.batch = Batch::concat(&more);
             first.seal(blobs)?;
+        }
+        if let Some(trace) = first.trace {
+            first.sealed.iter_mut().for_each(|sealed| sealed.message.0.traceparent = trace.to_string());
         }
         outgoing.extend(first.sealed);
     }

@@ -7,6 +7,7 @@ use flumen_backend::Counter;
 use flumen_model::Batch;
 use flumen_processor::{Emission, Error, Feed, Lineage, Output, Pace, Source, Then, Way};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tracing::Instrument;
 
 use super::clock::Clock;
 use super::driver::Driver;
@@ -99,6 +100,7 @@ impl Driver {
                 let kilobytes = outputs.iter().map(|output| output.batch.weight() / 1024 + 4).sum::<usize>();
                 let share: OwnedSemaphorePermit =
                     budget.clone().acquire_many_owned(kilobytes.min(UNSETTLED_KB as usize) as u32).await?;
+                let span = super::spans::of_emission(&lane, &outputs);
                 // A source is alone in its shard, so nothing is left to run.
                 let mut pass = Pass::new(&lane);
                 pass.count(
@@ -114,7 +116,7 @@ impl Driver {
                 unit.fired_ms = lane.is_stateful().then_some(fired_ms);
                 unit.let_go.extend(let_go);
                 unit.guards.push(Box::new(share));
-                self.push_ready(unit).await?;
+                self.push_ready(unit).instrument(span).await?;
             }
             match then {
                 Then::More => {}

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use flumen_expression::Template;
 use flumen_model::{Content, FlowFile};
 use flumen_processor::{Error, Place, Setup};
+use flumen_telemetry::trace::{Parent, TRACEPARENT};
 use hyper::header::{
     ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, DATE, HeaderName, HeaderValue, RANGE, USER_AGENT,
 };
@@ -89,6 +90,9 @@ impl InvokeHttp {
         if settings.sends_date {
             add(DATE, &httpdate::fmt_http_date(SystemTime::now()))?;
         }
+        if let Some(parent) = Parent::for_request(flowfile.attribute(TRACEPARENT)) {
+            add(HeaderName::from_static(TRACEPARENT), &parent.to_string())?;
+        }
         let accepts_gzip = !own_headers.contains_key(ACCEPT_ENCODING) && !own_headers.contains_key(RANGE);
         if accepts_gzip {
             add(ACCEPT_ENCODING, "gzip")?;
@@ -109,7 +113,7 @@ impl InvokeHttp {
         if let Some(pattern) = &self.settings.header_pattern {
             for (name, value) in flowfile.attributes() {
                 let is_unsent = FRAMING.iter().chain(&UNSENT).any(|unsent| unsent.eq_ignore_ascii_case(name));
-                let is_own = name.starts_with("invokehttp.") || name.starts_with("error.");
+                let is_own = name.starts_with("invokehttp.") || name.starts_with("error.") || name == TRACEPARENT;
                 if is_unsent || is_own || !pattern.matches(name)? {
                     continue;
                 }

@@ -53,6 +53,7 @@ Differences from NiFi:
         ("restlistener.request.uri", "The request's path, without its query."),
         ("mime.type", "The `Content-Type` header, if there is one."),
         ("filename", "The `filename` header, if there is one."),
+        ("traceparent", "The `traceparent` header, if there is a valid one."),
     ],
     build,
 };

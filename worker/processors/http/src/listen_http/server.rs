@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use flumen_processor::{Context, Error};
+use flumen_telemetry::trace::{Parent, TRACEPARENT};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
@@ -34,6 +35,7 @@ const READ_BUFFER_BYTES: usize = 64 << 10;
 const PAUSE: Duration = Duration::from_millis(100);
 
 static FILENAME: HeaderName = HeaderName::from_static("filename");
+static TRACE: HeaderName = HeaderName::from_static(TRACEPARENT);
 
 type Answer = Response<Full<Bytes>>;
 
@@ -206,6 +208,7 @@ impl Server {
                 ("restlistener.request.uri", Some(head.uri.path())),
                 ("mime.type", header(&CONTENT_TYPE)),
                 ("filename", header(&FILENAME)),
+                (TRACEPARENT, header(&TRACE).filter(|text| Parent::parse(text).is_some())),
             ];
             let own = own.into_iter().filter_map(|(name, value)| Some((name, value?)));
             self.lobby.enter(&body, chosen.iter().map(|(name, value)| (*name, value.as_str())).chain(own))
