@@ -102,7 +102,9 @@ fn every_line_of_a_json_log_is_an_object() {
 fn relaying(port: u16, recorder: &Recorder) -> Flow {
     let listen = format!("singleton: true, properties: {{ Listening Port: {port} }}");
     let flow = Flow::default().with("listen", "ListenHTTP", &listen).with_call(recorder.url());
-    flow.with("tag", "UpdateAttribute", "").connect("listen", "success", "tag").connect("tag", "success", "call")
+    let flow = flow.with("tag", "UpdateAttribute", "").with("merge", "MergeContent", "terminate: [original]");
+    let flow = flow.connect("listen", "success", "tag").connect("tag", "success", "merge");
+    flow.connect("merge", "merged", "call").keep("merge", "failure")
 }
 
 /// Gives the `traceparent` with which the request comes out of the flow.
@@ -147,11 +149,11 @@ fn a_trace_over_two_workers_of_a_cluster_arrives_in_jaeger() {
     let sent = relayed(port, &recorder, &format!("00-{TRACE}-{CALLER}-01")).unwrap();
 
     let spans =
-        wait_for("three spans", || Some(jaeger.spans(TRACE)).filter(|spans| spans.len() >= 3).ok_or_else(String::new));
+        wait_for("four spans", || Some(jaeger.spans(TRACE)).filter(|spans| spans.len() >= 4).ok_or_else(String::new));
     let tag = |span: &Value, key: &str| {
         span["tags"].as_array().unwrap().iter().find(|tag| tag["key"] == key).unwrap()["value"].clone()
     };
-    let chain = ["listen", "tag", "call"]
+    let chain = ["listen", "tag", "merge", "call"]
         .map(|name| spans.iter().find(|span| tag(span, "flumen.component") == name).expect(name));
     let mut parent = CALLER;
     for span in chain {
@@ -159,5 +161,5 @@ fn a_trace_over_two_workers_of_a_cluster_arrives_in_jaeger() {
         parent = span["spanID"].as_str().unwrap();
     }
     assert_eq!(sent, format!("00-{TRACE}-{parent}-01"));
-    assert_ne!(tag(chain[0], "service.instance.id"), tag(chain[2], "service.instance.id"));
+    assert_ne!(tag(chain[0], "service.instance.id"), tag(chain[3], "service.instance.id"));
 }

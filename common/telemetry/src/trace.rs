@@ -84,7 +84,7 @@ impl fmt::Display for Parent {
 
 /// The span of one batch's way through a shard. It continues the first of `parents` that is recorded, and links to
 /// the others that are.
-pub fn batch_span<'a>(flow: &str, component: &str, count: u64, parents: impl Iterator<Item = &'a str>) -> Span {
+pub fn batch_span(flow: &str, component: &str, count: u64, parents: impl Iterator<Item = Parent>) -> Span {
     let span = tracing::info_span!(
         target: TARGET,
         parent: None,
@@ -95,7 +95,7 @@ pub fn batch_span<'a>(flow: &str, component: &str, count: u64, parents: impl Ite
         flumen.flowfiles = count as i64,
     );
     let (mut sampled, mut unsampled) = (Vec::new(), None);
-    for parent in parents.filter_map(Parent::parse) {
+    for parent in parents {
         if !parent.is_sampled {
             unsampled = Some(parent);
         } else if sampled.len() <= MOST_LINKS && !sampled.contains(&parent) {

@@ -283,8 +283,7 @@ impl Driver {
         let work = work.map(|unit| {
             let mut unit = unit?;
             unit.absorb(ending);
-            spans::attach(span, &mut unit);
-            Ok(unit)
+            Ok(spans::attach(span, unit))
         });
         self.units.send(work.boxed()).await.ok().context("the lane has ended")
     }

@@ -13,10 +13,10 @@ use flumen_backend::{Message, Outgoing, Receipt, Standing};
 use flumen_model::{Batch, now_ms};
 use flumen_processor::{Behaviour, Bin, Gatherer, Groups, Part, invoke};
 
-use super::Lane;
 use super::parcel::{Address, Parcel};
 use super::pass::{Input, Pass, coalesce};
 use super::unit::{Arrival, Unit};
+use super::{Lane, spans};
 
 /// Past this much held content in memory, shelves keep theirs in the Store.
 const INLINE_BYTES: u64 = 16 << 20;
@@ -31,6 +31,7 @@ const REFUSED_MS: i64 = 2000;
 pub struct Whereabouts {
     connection: usize,
     shelf: Option<u64>,
+    trace: Option<flumen_telemetry::trace::Parent>,
 }
 
 struct Shelf {
@@ -78,7 +79,7 @@ impl Holdings {
     }
 
     fn admit(&mut self, lane: &Lane, unit: &mut Unit, now: Instant) {
-        for Arrival { connection, key, batch } in std::mem::take(&mut unit.arrivals) {
+        for Arrival { connection, key, batch, trace } in std::mem::take(&mut unit.arrivals) {
             let place = lane.order[&lane.graph.flow.connections[connection].to];
             let groups = self.groups.get_mut(&place).expect("arrivals are for gatherers");
             if groups.refuses(&key) {
@@ -90,7 +91,7 @@ impl Holdings {
             self.loose_rows += batch.len();
             self.arrived_bytes += batch.weight();
             lane.rest.has_undrained.store(true, Relaxed);
-            groups.add(key, Part { batch, arrived: now, tag: Whereabouts { connection, shelf: None } });
+            groups.add(key, Part { batch, arrived: now, tag: Whereabouts { connection, shelf: None, trace } });
         }
     }
 
@@ -126,15 +127,18 @@ impl Holdings {
         while let Some(connection) = bins.peek().map(|bin| bin[0].tag.connection) {
             // Small bins go on together, and large ones alone, so that each is freed before the next is put together.
             let (mut inputs, mut results, mut rows) = (Vec::new(), Vec::new(), 0);
+            let mut traces = Vec::new();
             while let Some(bin) = bins.next_if(|bin| rows < ROWS_AT_ONCE && bin[0].tag.connection == connection) {
+                traces.extend(bin.iter().filter_map(|part| part.tag.trace));
                 let batch = self.take_out(bin);
                 results.push((rows, invoke::gather(gatherer, &batch, &lane.contexts[&node])));
                 rows += batch.len();
                 inputs.push(batch);
             }
+            let span = spans::of_bins(lane, node, rows, traces);
             let (batch, mut pass) = (Batch::concat(&inputs), Pass::new(lane));
             pass.leave_or_fail(node, Input { batch: &batch, connection: Some(connection) }, coalesce(results, &batch))?;
-            unit.absorb(pass.finish()?);
+            unit.absorb(spans::attach(span, pass.finish()?));
         }
         Ok(unit)
     }

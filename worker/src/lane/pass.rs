@@ -76,7 +76,12 @@ impl<'a> Pass<'a> {
                 for batch in batches {
                     for (key, rows) in batch.rows_by_key(&group_keys(&**gatherer, &batch)) {
                         let batch = without_cached_content(batch.select(&rows));
-                        self.unit.arrivals.push(Arrival { connection, key: key.map(str::to_owned), batch });
+                        self.unit.arrivals.push(Arrival {
+                            connection,
+                            key: key.map(str::to_owned),
+                            batch,
+                            trace: None,
+                        });
                     }
                 }
             }

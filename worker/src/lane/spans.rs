@@ -8,7 +8,7 @@ use tracing::Span;
 use super::Lane;
 use super::unit::Unit;
 
-fn start<'a>(lane: &Lane, node: usize, count: u64, parents: impl Iterator<Item = &'a str>) -> Span {
+fn start(lane: &Lane, node: usize, count: u64, parents: impl Iterator<Item = Parent>) -> Span {
     trace::batch_span(&lane.graph.flow.name, lane.graph.path(node), count, parents)
 }
 
@@ -18,7 +18,7 @@ pub fn of_deliveries(lane: &Lane, connection: usize, deliveries: &[Delivery]) ->
     }
     let envelopes = || deliveries.iter().map(|delivery| &delivery.message.0);
     let (node, count) = (lane.graph.flow.connections[connection].to, envelopes().map(|envelope| envelope.count).sum());
-    start(lane, node, count, envelopes().map(|envelope| envelope.traceparent.as_str()))
+    start(lane, node, count, envelopes().filter_map(|envelope| Parent::parse(&envelope.traceparent)))
 }
 
 /// What a source brings in continues the traces that its FlowFiles name.
@@ -26,9 +26,16 @@ pub fn of_emission(lane: &Lane, outputs: &[Output]) -> Span {
     if !trace::is_on() || outputs.is_empty() {
         return Span::none();
     }
-    let parents =
-        outputs.iter().flat_map(|output| output.batch.iter()).filter_map(|flowfile| flowfile.attribute(TRACEPARENT));
+    let parents = outputs
+        .iter()
+        .flat_map(|output| output.batch.iter())
+        .filter_map(|flowfile| Parent::parse(flowfile.attribute(TRACEPARENT)?));
     start(lane, lane.head, outputs.iter().map(|output| output.batch.len() as u64).sum(), parents)
+}
+
+/// Bins continue the traces in which their FlowFiles arrived.
+pub fn of_bins(lane: &Lane, node: usize, rows: usize, parents: Vec<Parent>) -> Option<Span> {
+    trace::is_on().then(|| start(lane, node, rows as u64, parents.into_iter()))
 }
 
 pub fn current() -> Option<Span> {
@@ -36,9 +43,11 @@ pub fn current() -> Option<Span> {
 }
 
 /// Makes a unit part of a span's work.
-pub fn attach(span: Option<Span>, unit: &mut Unit) {
-    let Some(span) = span else { return };
+pub fn attach(span: Option<Span>, mut unit: Unit) -> Unit {
+    let Some(span) = span else { return unit };
     let parent = Parent::of(&span);
     unit.parcels.iter_mut().for_each(|parcel| parcel.trace = parent);
+    unit.arrivals.iter_mut().for_each(|arrival| arrival.trace = parent);
     unit.guards.push(Box::new(span));
+    unit
 }

@@ -30,6 +30,7 @@ pub struct Arrival {
     pub connection: usize,
     pub key: Option<String>,
     pub batch: Batch,
+    pub trace: Option<flumen_telemetry::trace::Parent>,
 }
 
 impl Unit {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use flumen_model::{Batch, Column, ContentReader, Header, Id};
+use flumen_model::{Batch, ContentReader, Header, Id};
 use flumen_processor::runner::{Runner, World};
 use flumen_processor::{Behaviour, Input, Lineage, Output, Relationship, Way};
 
@@ -45,15 +45,6 @@ fn rows(batches: &[Batch]) -> usize {
     batches.iter().map(Batch::len).sum()
 }
 
-/// Every FlowFile has a `filename` and a `path`.
-fn named(mut batch: Batch) -> Batch {
-    let uuids = batch.column("uuid").cloned().unwrap_or_else(Column::absent);
-    for (name, default) in [("filename", uuids), ("path", Column::constant("./"))] {
-        batch.set(name, batch.column(name).map_or(default.clone(), |given| given.or(&default, batch.len())));
-    }
-    batch
-}
-
 impl<'a> Rehearsal<'a> {
     pub fn new(test: &'a Test) -> Self {
         let (flow, world) = (&test.flow, World::default());
@@ -93,8 +84,10 @@ impl<'a> Rehearsal<'a> {
     pub async fn play(&mut self) -> Result<(), String> {
         for stimulus in &self.test.stimuli {
             match stimulus {
-                Stimulus::Arrive(node, batch) => self.arrive(*node, named(batch.clone())),
-                Stimulus::Leave(node, relationship, batch) => self.route(*node, *relationship, named(batch.clone())),
+                Stimulus::Arrive(node, batch) => self.arrive(*node, batch.clone().with_core_attributes()),
+                Stimulus::Leave(node, relationship, batch) => {
+                    self.route(*node, *relationship, batch.clone().with_core_attributes())
+                }
                 Stimulus::Fire(node) => self.run(*node, Vec::new(), false).await?,
             }
             self.settle().await?;
@@ -212,7 +205,7 @@ impl<'a> Rehearsal<'a> {
         let descriptor = self.flow.nodes[node].as_processor().and_then(|settings| settings.descriptor);
         let is_source = descriptor.is_some_and(|descriptor| descriptor.input == Input::Forbidden);
         for Output { way, batch, .. } in outputs.into_iter().filter(|output| !output.batch.is_empty()) {
-            let batch = if is_source { named(batch) } else { batch };
+            let batch = if is_source { batch.with_core_attributes() } else { batch };
             match way {
                 Way::To(to) | Way::Penalized(to) | Way::Delayed(to, _) => self.route(node, to, batch),
                 Way::Quarantined => self.note(Place::Quarantine, &batch),
