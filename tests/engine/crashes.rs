@@ -166,7 +166,7 @@ fn run(place: &Place, count: u64, crash_once_at: u64, trip: &str) -> usize {
 processors:
   seed: {{ type: Seed }}
   count: {{ type: Count, dynamic: {{ to: {count}, crash: {crash_once_at} }} }}
-  trip: {{ type: Trip, dynamic: {{ how: {trip} }} }}
+  trip: {{ type: Trip, penalty: 100 millis, dynamic: {{ how: {trip} }} }}
 funnels: {{ kept: {{}} }}
 connections:
   - {{ from: seed, via: success, to: count }}

@@ -160,6 +160,7 @@ fn a_poison_flowfile_is_quarantined_alone_and_can_be_released(backend: Backend) 
     assert_eq!(ids(&rig.await_listed("share-success", 3)), [1, 2, 3]);
     let poison = rig.await_listed("quarantine", 1);
     assert_eq!((ids(&poison), attribute(&poison[0], "error.component")), (vec![0], "share"));
+    assert_eq!(attribute(&poison[0], "error.attempts"), "2", "it is penalized first");
     rig.deploy(flow(1));
     rig.order("queue retry test/quarantine");
     assert_eq!(ids(&rig.await_listed("share-success", 4)), [0, 1, 2, 3]);

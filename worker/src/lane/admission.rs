@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use flumen_backend::{Backend, Counter, Delivery, Mark, Receipt};
-use flumen_model::{Batch, Id};
-use flumen_processor::{Behaviour, Error, invoke};
-use flumen_storage::EventType;
+use flumen_model::{Batch, Column, Id};
+use flumen_processor::{Behaviour, Lineage, Output, Way};
+use flumen_storage::{Event, EventType};
 use tokio::task::spawn_blocking;
 
 use super::driver::Driver;
@@ -193,19 +193,16 @@ fn narrow_down(lane: &Lane, pass: &mut Pass<'_>, connection: usize, batch: Batch
     let node = lane.graph.flow.connections[connection].to;
     let reason = format!("a worker stopped {crashes} times while it was working on this FlowFile");
     lane.note_trouble(node, &reason);
-    match lane.contexts.get(&node) {
-        Some(cx) => {
-            let outputs = invoke::fail_all(&batch, &Error::Damaged(reason), cx);
-            pass.leave(node, Some(super::pass::Input { batch: &batch, connection: Some(connection) }), outputs);
-        }
-        None => {
-            let mut batch = batch;
-            batch.set("error.message", flumen_model::Column::constant(&reason));
-            pass.quarantine(
-                events::event(EventType::Quarantined, lane.graph.path(node), &batch),
-                Some(connection),
-                batch,
-            );
-        }
-    }
+    let component = lane.graph.path(node);
+    let mut output = Output {
+        way: Way::Quarantined,
+        batch,
+        rows: vec![0],
+        lineage: Lineage::Same,
+        changed: Vec::new(),
+        failed: true,
+    };
+    output.blame(component, Column::constant(&reason));
+    let event = events::of_output(component, Some(&output.batch), &output);
+    pass.quarantine(Event { r#type: EventType::Quarantined.into(), ..event }, Some(connection), output.batch);
 }

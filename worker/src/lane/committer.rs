@@ -79,6 +79,13 @@ pub async fn sleep_until(time: Option<Instant>) {
     }
 }
 
+async fn run_all(let_go: Vec<BoxFuture<'static, Result<(), flumen_processor::Error>>>) -> Result<()> {
+    for let_go in let_go {
+        let_go.await.context("cannot let go of the original")?;
+    }
+    Ok(())
+}
+
 impl Committer {
     async fn run(mut self) -> Result<()> {
         loop {
@@ -194,10 +201,11 @@ impl Committer {
         } else {
             self.off_thread(encode).await?;
         }
-        let Unit { commit, staged, state, fired_ms, let_go, guards, .. } = std::mem::take(&mut self.pending);
+        let Unit { commit, staged, state, fired_ms, mut let_go, guards, .. } = std::mem::take(&mut self.pending);
         (self.pending_since, self.pending_bytes) = (None, 0);
-        let mut commit =
-            Commit { flow: lane.graph.flow.name.clone(), urgent: !let_go.is_empty() || lane.is_stopping(), ..commit };
+        let lets_go_early = lane.is_durable_once_confirmed();
+        let urgent = !let_go.is_empty() && !lets_go_early || lane.is_stopping();
+        let mut commit = Commit { flow: lane.graph.flow.name.clone(), urgent, ..commit };
         {
             let mut saved = lane.saved_state.lock();
             if state.as_ref().is_some_and(|state| *state != saved.values)
@@ -221,11 +229,12 @@ impl Committer {
         self.holdings.keep(committed.kept);
         lane.rest.held_rows.store(self.holdings.rows() as i64, Relaxed);
         drop(staged);
+        if lets_go_early {
+            run_all(std::mem::take(&mut let_go)).await?;
+        }
         let settled = async move {
             committed.settled.await?;
-            for let_go in let_go {
-                let_go.await.context("cannot let go of the original")?;
-            }
+            run_all(let_go).await?;
             drop(guards);
             Ok(())
         };

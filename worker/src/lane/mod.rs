@@ -191,6 +191,14 @@ impl Lane {
         self.graph.processor(self.head).is_some_and(|processor| processor.stateful)
     }
 
+    /// Whether the head keeps no state and terminates nothing, so that its confirmed outputs are all that a sender waits for.
+    fn is_durable_once_confirmed(&self) -> bool {
+        let outgoing =
+            || self.graph.outgoing[self.head].iter().flat_map(|&index| &self.graph.flow.connections[index].via);
+        let outlets = self.graph.settings(self.head).map_or(0, |settings| settings.outlets.len());
+        !self.is_stateful() && (0..outlets).all(|outlet| outgoing().any(|via| via.index() == outlet))
+    }
+
     fn queue(&self, connection: usize, slot: u16) -> QueueId {
         QueueId::new(&self.graph.flow.name, &self.graph.flow.connections[connection].name, slot)
     }

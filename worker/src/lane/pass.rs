@@ -193,28 +193,35 @@ impl<'a> Pass<'a> {
         self.unit.parcels.push(Parcel::new(Address::new(QueueId::new(&flow.name, QUARANTINE, 0)).first(), batch));
     }
 
-    /// Puts inputs that took a retried relationship back as they were, and forgets all that came of them.
+    /// Puts inputs back as they were, and forgets all that came of them, if they took a retried relationship or are
+    /// bound for quarantine before they have had their penalty.
     fn retry(&mut self, node: usize, input: &Batch, connection: usize, outputs: &mut Vec<Output>) {
         let Some(settings) = self.lane.graph.settings(node) else { return };
-        let Some(retry) = &settings.retry else { return };
-        let mut by_delay: BTreeMap<Duration, Vec<u32>> = BTreeMap::new();
-        let mut is_retried = vec![false; input.len()];
-        for output in outputs.iter().filter(|output| output.lineage == Lineage::Same) {
-            let asked = if let Way::Delayed(_, delay) = output.way { delay } else { Duration::ZERO };
-            if !output.way.relationship().is_some_and(|relationship| retry.relationships.contains(&relationship)) {
-                continue;
+        let delay_of = |way: &Way, attempts: u32| match (way, &settings.retry) {
+            (Way::Quarantined, _) => (attempts == 0).then_some(settings.penalty),
+            (_, Some(retry)) if attempts < retry.attempts && retry.relationships.contains(&way.relationship()?) => {
+                let asked = if let Way::Delayed(_, delay) = way { *delay } else { Duration::ZERO };
+                Some(retry.delay.saturating_mul(1 << attempts.min(30)).min(retry.max_backoff).max(asked))
             }
+            _ => None,
+        };
+        let mut by_delay: BTreeMap<Duration, Vec<u32>> = BTreeMap::new();
+        for output in
+            outputs.iter().filter(|output| output.lineage == Lineage::Same && delay_of(&output.way, 0).is_some())
+        {
             for (&row, header) in output.rows.iter().zip(output.batch.headers()) {
-                if header.attempts < retry.attempts && header.id == input.headers()[row as usize].id {
-                    let backoff = retry.delay.saturating_mul(1 << header.attempts.min(30)).min(retry.max_backoff);
-                    by_delay.entry(backoff.max(asked)).or_default().push(row);
-                    is_retried[row as usize] = true;
+                if let Some(delay) =
+                    delay_of(&output.way, header.attempts).filter(|_| header.id == input.headers()[row as usize].id)
+                {
+                    by_delay.entry(delay).or_default().push(row);
                 }
             }
         }
         if by_delay.is_empty() {
             return;
         }
+        let mut is_retried = vec![false; input.len()];
+        by_delay.values().flatten().for_each(|&row| is_retried[row as usize] = true);
         for output in outputs.iter_mut() {
             // A FlowFile from a metro line exists nowhere else any more.
             let is_adopted = output.lineage == Lineage::Same
