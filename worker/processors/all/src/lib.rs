@@ -11,6 +11,7 @@ pub fn registry() -> Registry {
     flumen_processors_files::register(&mut registry);
     flumen_processors_http::register(&mut registry);
     flumen_processors_merge::register(&mut registry);
+    flumen_processors_records::register(&mut registry);
     flumen_processors_routing::register(&mut registry);
     flumen_processors_text::register(&mut registry);
     registry.processors.sort_by_key(|descriptor| descriptor.name);

@@ -4,7 +4,7 @@ use flumen_processor::runner::{block_on, differences, run_case};
 use serde_json::{Value, json};
 
 /// The cases in which Flumen differs on purpose, as the type's reference page says.
-const DELIBERATE: &[&str] = &[];
+const DELIBERATE: &[&str] = &["convert-record-csv-zero-records-dropped"];
 
 #[test]
 fn results_are_those_of_nifi() {

@@ -3,6 +3,7 @@
 mod cases;
 mod files;
 mod merge;
+mod records;
 mod reference;
 mod routing;
 mod split;

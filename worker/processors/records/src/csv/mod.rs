@@ -1,0 +1,6 @@
+//! Records as CSV.
+
+mod dialect;
+pub mod reader;
+mod rows;
+pub mod writer;

@@ -1,0 +1,5 @@
+//! Records as JSON.
+
+pub mod print;
+pub mod reader;
+pub mod writer;
