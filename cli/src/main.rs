@@ -3,11 +3,14 @@
 mod allocator;
 mod client;
 mod commands;
+mod event_report;
 mod exit;
 mod flow_file;
 mod lines;
 mod output;
+mod progress;
 mod report;
+mod retention;
 mod serving;
 mod telemetry;
 

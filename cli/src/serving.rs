@@ -3,12 +3,11 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use flumen_api::Token;
-use flumen_backend::{Backend, Cluster, ClusterOptions, Vault};
+use flumen_backend::{Backend, Cluster, ClusterOptions, Retention, Vault};
 use flumen_coordinator::Access;
 use futures::FutureExt;
 use tokio::net::TcpListener;
@@ -38,11 +37,11 @@ impl Services {
     /// Gives `None` if the shutdown comes first.
     pub async fn connect(
         self,
-        content_retention: Option<Duration>,
+        retention: Option<Retention>,
         shutdown: &CancellationToken,
     ) -> Result<Option<Arc<dyn Backend>>> {
         let Self { amqp_url, redis_url, store_url } = self;
-        let connect = Cluster::connect(ClusterOptions { amqp_url, redis_url, store_url, content_retention });
+        let connect = Cluster::connect(ClusterOptions { amqp_url, redis_url, store_url, retention });
         shutdown.run_until_cancelled(connect).await.transpose()
     }
 }

@@ -5,6 +5,7 @@
 
 mod access;
 mod deploy;
+mod events;
 mod flows;
 mod history;
 mod metrics;

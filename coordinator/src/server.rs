@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use flumen_api::access_service_server::AccessServiceServer;
+use flumen_api::event_service_server::EventServiceServer;
 use flumen_api::flow_service_server::FlowServiceServer;
 use flumen_api::port_service_server::PortServiceServer;
 use flumen_api::queue_service_server::QueueServiceServer;
@@ -42,6 +43,7 @@ impl Coordinator {
     fn routes(self: &Arc<Self>) -> Routes {
         Routes::new(FlowServiceServer::from_arc(self.clone()).max_decoding_message_size(MESSAGE_BYTES))
             .add_service(AccessServiceServer::from_arc(self.clone()))
+            .add_service(EventServiceServer::from_arc(self.clone()))
             .add_service(PortServiceServer::new(Ports(self.clone())).max_decoding_message_size(MESSAGE_BYTES))
             .add_service(QueueServiceServer::from_arc(self.clone()))
             .add_service(StateServiceServer::from_arc(self.clone()))

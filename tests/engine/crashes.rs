@@ -232,10 +232,12 @@ fn an_expansion_goes_on_after_a_crash(backend: rig::Backend) {
     let arrived = waiting(&backend, "end");
     assert_eq!(numbers(&arrived), (0..30_000).collect::<Vec<_>>());
 
-    let pages = RUNTIME.block_on(backend.event_pages("flow", 0..i64::MAX)).unwrap();
+    let pages = RUNTIME
+        .block_on(futures::TryStreamExt::try_collect::<Vec<_>>(backend.event_pages("flow", Default::default())))
+        .unwrap();
     let events = pages
         .into_iter()
-        .flat_map(|page| EventPage::decode(page).unwrap().events)
+        .flat_map(|page| EventPage::decode(page.body).unwrap().events)
         .map(|event| Event::decode(event).unwrap());
     let mut recorded = HashSet::new();
     for event in events.filter(|event| matches!(event.r#type(), EventType::Created | EventType::Forked)) {

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use flumen_backend::{Backend, ClusterOptions, Embedded};
+use flumen_backend::{Backend, ClusterOptions, Embedded, Retention};
 use flumen_tests::{RUNTIME, cluster::Cluster, rig, scratch_folder};
 
 pub struct Place {
@@ -32,10 +32,11 @@ impl Place {
 
 pub fn open(data: PathBuf, urls: &[String]) -> Arc<dyn Backend> {
     let [amqp_url, redis_url, store_url] = match urls {
-        [] => return Embedded::open(&data).unwrap(),
+        [] => return Embedded::open_with(&data, RETENTION).unwrap(),
         _ => std::array::from_fn(|index| urls[index].clone()),
     };
-    let options =
-        ClusterOptions { amqp_url, redis_url, store_url, content_retention: Some(Duration::from_millis(100)) };
+    let options = ClusterOptions { amqp_url, redis_url, store_url, retention: Some(RETENTION) };
     RUNTIME.block_on(flumen_backend::Cluster::connect(options)).unwrap()
 }
+
+const RETENTION: Retention = Retention { content_age: Duration::from_millis(100), ..Retention::FOREVER };

@@ -4,6 +4,7 @@
 //! holds nothing that outlives it: whatever it has not committed is delivered again.
 
 pub mod commands;
+mod errors;
 mod expiry;
 mod graph;
 mod idle;
@@ -109,6 +110,7 @@ impl Worker {
         if trouble.time_ms - *logged_ms > LOG_EVERY_MS {
             *logged_ms = trouble.time_ms;
             tracing::warn!(flow, component, "{}", message.replace(char::is_control, " "));
+            errors::record(self, flow, component, trouble);
         }
     }
 

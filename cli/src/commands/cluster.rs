@@ -1,7 +1,5 @@
 //! `coordinator` and `worker`: the processes of a cluster.
 
-use std::time::Duration;
-
 use clap::Args;
 use flumen_api::Token;
 use flumen_model::Id;
@@ -9,6 +7,7 @@ use flumen_processors_all::registry;
 
 use crate::client::{KeyOption, Server};
 use crate::exit::{Exit, Outcome};
+use crate::retention::RetentionOptions;
 use crate::serving::{Listening, Services, Station, shutdown_on_signal};
 use crate::telemetry::{Metrics, Telemetry};
 
@@ -50,20 +49,15 @@ pub struct Worker {
     pub telemetry: Telemetry,
     #[command(flatten)]
     key: KeyOption,
-    /// How long content is kept after the last FlowFile that had it has gone
-    #[arg(long, value_name = "DURATION", default_value = "10 min", value_parser = duration)]
-    content_retention: Duration,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    flumen_processor::parse_duration(text).ok_or("write a duration such as `10 min`")
+    #[command(flatten)]
+    retention: RetentionOptions,
 }
 
 impl Worker {
     pub async fn run(self) -> Outcome {
         let (shutdown, coordinator) = (shutdown_on_signal()?, self.server.transport()?);
         self.telemetry.metrics.serve(None).await?;
-        let Some(backend) = self.services.connect(Some(self.content_retention), &shutdown).await? else {
+        let Some(backend) = self.services.connect(Some(self.retention.into()), &shutdown).await? else {
             return Ok(Exit::Done);
         };
         // Leases are held by name, so no two processes may share one, not even in turn.

@@ -12,6 +12,7 @@ use crate::client::{Server, warn_of_lagging};
 use crate::exit::{Exit, Outcome};
 use crate::flow_file::FlowFile;
 use crate::output::Output;
+use crate::progress::waiting;
 
 #[derive(Args)]
 struct Manner {
@@ -90,7 +91,9 @@ impl Deploy {
             message: found.message,
         });
         self.flow.vet(&bundle, &diagnostics.collect::<Vec<_>>(), self.manner.allow_invalid)?;
-        let deployed = flows.deploy_flow(DeployFlowRequest { source, options: self.manner.options() }).await?;
+        let deployed =
+            waiting("Deploying", flows.deploy_flow(DeployFlowRequest { source, options: self.manner.options() }))
+                .await?;
         self.manner.report(deployed.into_inner().deployment, output)
     }
 }
@@ -115,7 +118,10 @@ impl Rollback {
             revision: self.revision.unwrap_or(0),
             options: self.manner.options(),
         };
-        self.manner.report(self.server.flows()?.rollback_flow(request).await?.into_inner().deployment, output)
+        self.manner.report(
+            waiting("Deploying", self.server.flows()?.rollback_flow(request)).await?.into_inner().deployment,
+            output,
+        )
     }
 }
 

@@ -6,13 +6,16 @@ mod check;
 mod cluster;
 mod deploy;
 mod eval;
+mod events;
 mod queue;
 mod revisions;
 mod run;
 mod states;
 mod status;
 mod stored_state;
+mod tap;
 mod test;
+mod top;
 mod trial;
 
 use clap::Subcommand;
@@ -59,6 +62,16 @@ pub enum Command {
     /// Show or clear what a processor remembers
     #[command(subcommand)]
     State(stored_state::State),
+    /// Search what happened to FlowFiles and processors
+    Events(events::Events),
+    /// Follow a FlowFile across splits, merges and workers
+    Lineage(events::Lineage),
+    /// Queue a copy of a FlowFile as it was at an event
+    Replay(events::Replay),
+    /// Sample what enters a connection, without changing it
+    Tap(tap::Tap),
+    /// Watch how fast processors and connections move
+    Top(top::Top),
     /// Print a revision's flow file
     Export(revisions::Export),
     /// List a flow's revisions
@@ -110,6 +123,11 @@ impl Command {
             Self::State(command) => command.run(output).await,
             Self::Token(command) => command.run(output).await,
             Self::Audit(command) => command.run(output).await,
+            Self::Events(command) => command.run(output).await,
+            Self::Lineage(command) => command.run(output).await,
+            Self::Replay(command) => command.run(output).await,
+            Self::Tap(command) => command.run(output).await,
+            Self::Top(command) => command.run(output).await,
             Self::Export(command) => command.run(output).await,
             Self::History(command) => command.run(output).await,
             Self::Diff(command) => command.run(output).await,

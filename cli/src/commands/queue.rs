@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use crate::client::{ServerOrDirectory, flow_and_rest};
 use crate::exit::{Exit, Outcome, WrongUsage};
 use crate::output::{Output, counted, printable, printable_lines, table};
+use crate::progress::waiting;
 
 /// How much content `show` prints beside the attributes.
 const PREVIEW_BYTES: usize = 64 << 10;
@@ -103,15 +104,19 @@ impl Queue {
             Self::Show { .. } => show(client, selection, output).await?,
             Self::Empty(_) => {
                 let request = DropFlowFilesRequest { selection: Some(selection) };
-                done("Dropped", client.drop_flow_files(request).await?.get_ref().count)?;
+                done("Dropped", waiting("Dropping", client.drop_flow_files(request)).await?.get_ref().count)?;
             }
             Self::Move { to, .. } => {
                 let request = MoveFlowFilesRequest { selection: Some(selection), destination: to.clone() };
-                done("Moved", client.move_flow_files(request).await?.get_ref().count)?;
+                done("Moved", waiting("Moving", client.move_flow_files(request)).await?.get_ref().count)?;
             }
             Self::Retry(_) => {
-                let retried =
-                    client.retry_flow_files(RetryFlowFilesRequest { selection: Some(selection) }).await?.into_inner();
+                let retried = waiting(
+                    "Sending back",
+                    client.retry_flow_files(RetryFlowFilesRequest { selection: Some(selection) }),
+                )
+                .await?
+                .into_inner();
                 done("Sent back", retried.count)?;
                 anyhow::ensure!(
                     retried.stranded == 0,
@@ -141,7 +146,7 @@ fn as_json(flowfile: &FlowFile) -> Value {
 }
 
 async fn list(mut client: Client, selection: Selection, limit: u32, output: Output) -> Result<()> {
-    let mut flowfiles = fetch(&mut client, selection, limit + 1).await?;
+    let mut flowfiles = waiting("Looking", fetch(&mut client, selection, limit + 1)).await?;
     let has_more = flowfiles.drain(flowfiles.len().min(limit as usize)..).next().is_some();
     let row = |flowfile: &FlowFile| {
         let attribute = |name: &str| flowfile.attributes.get(name).cloned().unwrap_or_default();

@@ -16,9 +16,10 @@ use tonic::Code;
 use crate::exit::{Exit, Outcome, WrongUsage};
 use crate::flow_file::{FlowFile, compile, has_secrets};
 use crate::output::Output;
-use crate::report;
+use crate::retention::RetentionOptions;
 use crate::serving::{Listening, Station, shutdown_on_signal};
 use crate::telemetry::Telemetry;
+use crate::{progress, report};
 
 #[derive(Args)]
 pub struct Run {
@@ -39,6 +40,8 @@ pub struct Run {
     station: Station,
     #[command(flatten)]
     pub telemetry: Telemetry,
+    #[command(flatten)]
+    retention: RetentionOptions,
 }
 
 impl Run {
@@ -51,7 +54,7 @@ impl Run {
             return Err(WrongUsage("no part of the flow can run".to_owned()).into());
         };
         let directory = self.data_dir.clone().unwrap_or_else(|| Path::new(".flumen").join(&name));
-        let backend = Embedded::open(&directory)?;
+        let backend = Embedded::open_with(&directory, self.retention.into())?;
         let status = self.work(backend.clone(), &directory, name.clone(), bundle).await;
         backend.close().await;
 
@@ -112,7 +115,10 @@ impl Run {
                 coordinator.serve(access).await
             })
         });
-        let worked = flumen_worker::run(backend, registry(), options, shutdown.clone()).await;
+        let working = flumen_worker::run(backend, registry(), options, shutdown.clone());
+        let describe =
+            async || coordinator.status(&name).await.map(|status| progress::of_flow(&status)).unwrap_or_default();
+        let worked = if self.until_idle { progress::showing(describe, working).await } else { working.await };
         shutdown.cancel();
         if let Some(serving) = serving {
             serving.await??;

@@ -3,13 +3,11 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use bytes::Bytes;
 use flumen_model::Id;
-use flumen_storage::{EventPage, FORMAT_VERSION, ProcessorState};
+use flumen_storage::ProcessorState;
 use futures::future::BoxFuture;
-use prost::Message as _;
 
-use crate::{Outgoing, Position, Receipt};
+use crate::{Events, Outgoing, Position, Receipt};
 
 /// The effects of work on one flow.
 #[derive(Default)]
@@ -18,8 +16,7 @@ pub struct Commit {
     pub outgoing: Vec<Outgoing>,
     /// Parked messages that take the place in line of another.
     pub replacements: Vec<(Position, Outgoing)>,
-    /// Each is an encoded `Event`.
-    pub events: Vec<Bytes>,
+    pub events: Events,
     /// By the path of the document that keeps it.
     pub states: HashMap<String, ProcessorState>,
     /// By message.
@@ -42,30 +39,13 @@ impl Commit {
     pub fn absorb(&mut self, later: Self) {
         self.outgoing.extend(later.outgoing);
         self.replacements.extend(later.replacements);
-        self.events.extend(later.events);
+        self.events.absorb(later.events);
         self.states.extend(later.states);
         self.marks.extend(later.marks);
         later.counters.into_iter().for_each(|(counter, count)| *self.counters.entry(counter).or_default() += count);
         self.receipts.extend(later.receipts);
         self.blobs.extend(later.blobs);
         self.urgent |= later.urgent;
-    }
-
-    /// The next of the events as an encoded `EventPage`. Pages stay small, so that neither writing nor reading needs much memory.
-    pub(crate) fn take_event_page(&mut self) -> Option<Vec<u8>> {
-        const PAGE_BYTES: usize = 500 << 10;
-        let mut bytes = 0;
-        let fitting = self
-            .events
-            .iter()
-            .take_while(|event| {
-                bytes += event.len();
-                bytes <= PAGE_BYTES
-            })
-            .count();
-        let events = self.events.drain(..fitting.max(1).min(self.events.len())).collect();
-        let page = EventPage { format_version: FORMAT_VERSION, events };
-        (!page.events.is_empty()).then(|| page.encode_to_vec())
     }
 
     /// Where a processor's state for one partition is kept.

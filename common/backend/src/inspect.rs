@@ -6,7 +6,6 @@ use anyhow::Result;
 use flumen_model::{Batch, Header, now_ms, wire};
 use flumen_storage::{Event, EventType};
 use futures::future::{BoxFuture, try_join_all};
-use prost::Message as _;
 use tokio::task::spawn_blocking;
 
 use crate::{Backend, Commit, Message, Outgoing, Position, QueueId};
@@ -116,6 +115,7 @@ async fn extract_at(
         rows.iter().for_each(|&row| stays[row as usize] = false);
         let taken = batch.select(&rows);
         let ids = Some(wire::encode_ids(taken.headers().iter().map(|header| header.id)));
+        let entered = if let Fate::MoveTo(destination) = &fate { destination.clone() } else { String::new() };
         let (kind, details) = match fate {
             Fate::Drop => (EventType::Dropped, "dropped by an operator".to_owned()),
             Fate::Expire => (EventType::Expired, String::new()),
@@ -134,9 +134,10 @@ async fn extract_at(
             component: connection.to_string(),
             ids,
             details,
+            connection: entered,
             ..Event::default()
         };
-        commit.events.push(event.encode_to_vec().into());
+        commit.events.push(&event);
     }
     let rest: Vec<u32> = (0..batch.len() as u32).filter(|&row| stays[row as usize]).collect();
     if rest.len() == batch.len() {

@@ -7,13 +7,13 @@ mod catalog;
 mod cluster;
 mod commit;
 mod embedded;
+mod events;
 mod inspect;
 mod message;
 mod store;
 mod vault;
 mod view;
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +28,7 @@ pub use catalog::Catalog;
 pub use cluster::{Cluster, ClusterOptions};
 pub use commit::{Commit, Committed, Counter, Mark};
 pub use embedded::Embedded;
+pub use events::{Events, Page, PageFilter, PageKey, Pages, Retention, block_of};
 pub use flumen_storage::Standing;
 pub use inspect::{Fate, browse, expire, extract};
 pub use message::{Delivery, Message, Outgoing, Position, QueueId, Receipt};
@@ -54,9 +55,6 @@ pub const LEASE: Duration = Duration::from_secs(3);
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write to the data directory: {0}. Nothing is lost; mend that and start Flumen again")]
 pub struct Broken(String);
-
-/// Events older than this are removed.
-const EVENT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 
 #[async_trait]
 pub trait Backend: Send + Sync {
@@ -138,8 +136,8 @@ pub trait Backend: Send + Sync {
     /// Writes each entry whose key still has the given stamp, and says which it wrote.
     async fn write_cache(&self, flow: &str, writes: Vec<(String, u64, CacheEntry)>) -> Result<Vec<bool>>;
 
-    /// Encoded pages of a flow's events that were written in the given time, oldest first.
-    async fn event_pages(&self, flow: &str, time_ms: Range<i64>) -> Result<Vec<Bytes>>;
+    /// The pages of a flow's events that pass the filter, newest first.
+    fn event_pages(&self, flow: &str, filter: PageFilter) -> Pages;
 
     /// Finishes what it does in the background.
     async fn close(&self);

@@ -9,6 +9,7 @@ mod column;
 mod content;
 mod id;
 mod reader;
+pub mod trace;
 pub mod wire;
 
 pub use batch::{AttributesBuilder, Batch, BatchBuilder, FlowFile, Header, Name};

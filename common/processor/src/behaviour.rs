@@ -175,6 +175,11 @@ pub trait Call: Send + Sync {
     fn reads_content(&self) -> bool {
         false
     }
+
+    /// Whether it delivers FlowFiles to the outside, which their events then say.
+    fn sends(&self) -> bool {
+        false
+    }
 }
 
 /// Holds FlowFiles in groups until they are due. The engine keeps them, durably. Runs on a thread that may block.

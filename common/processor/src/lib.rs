@@ -27,7 +27,7 @@ pub use context::{Cache, CacheWrite, Cached, Context, Lines, Parked, State, Surr
 pub use descriptor::*;
 pub use error::Error;
 pub use groups::{Bin, Groups, Part};
-pub use output::{Lineage, Output, Way};
+pub use output::{Edit, Lineage, Output, Way};
 pub use property::*;
 pub use setup::*;
 pub use units::{DataSize, parse_duration};

@@ -16,6 +16,7 @@ pub struct Output {
     pub lineage: Lineage,
     /// The attributes that the processor set or removed.
     pub changed: Vec<Name>,
+    pub edit: Edit,
     /// Whether the FlowFiles carry `error.message`.
     pub failed: bool,
 }
@@ -47,6 +48,14 @@ impl Way {
             _ => None,
         }
     }
+}
+
+/// The most that a processor did to FlowFiles, besides noting where they go and why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Edit {
+    None,
+    Attributes,
+    Content,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

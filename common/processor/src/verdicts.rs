@@ -11,7 +11,7 @@ use flumen_model::{
     Header, Id, Name,
 };
 
-use crate::{Context, Error, Lineage, Output, Relationship, Way};
+use crate::{Context, Edit, Error, Lineage, Output, Relationship, Way};
 
 /// The right to remove a parked FlowFile from its line with this commit.
 pub type Claim = Box<dyn Any + Send + Sync>;
@@ -299,6 +299,7 @@ impl Verdicts {
             batch,
             rows,
             lineage: Lineage::Forked,
+            edit: Edit::Content,
             changed,
             failed: false,
         });
@@ -322,7 +323,15 @@ impl Verdicts {
         let changed = attributes.iter().map(|(name, _)| name.clone()).collect();
         attributes.into_iter().for_each(|(name, value)| batch.set(name, Column::constant(&value)));
         let lineage = Lineage::Joined(headers.iter().map(|header| header.id).collect());
-        self.ready.push(Output { way: Way::To(relationship), batch, rows: vec![0], lineage, changed, failed: false });
+        self.ready.push(Output {
+            way: Way::To(relationship),
+            batch,
+            rows: vec![0],
+            lineage,
+            changed,
+            edit: Edit::Content,
+            failed: false,
+        });
     }
 
     /// Takes a FlowFile off its metro line on behalf of `row`, and routes it.
@@ -334,6 +343,7 @@ impl Verdicts {
             rows,
             lineage: Lineage::Same,
             changed: Vec::new(),
+            edit: Edit::None,
             failed: false,
         });
         self.claims.push(claim);
@@ -346,6 +356,8 @@ impl Verdicts {
                 brood.removed.iter().for_each(|(name, rows)| remove_from_rows(&mut batch, name, rows));
                 let attributes = brood.attributes.finish(batch.len()).collect();
                 self.add_children(Relationship(index as u16), batch, brood.parents, attributes);
+                let removed = brood.removed.iter().map(|(name, _)| name.clone());
+                self.ready.last_mut().expect("the children were just added").changed.extend(removed);
             }
         }
     }
@@ -447,6 +459,8 @@ impl Verdicts {
         }
         let mut outputs = self.take_children();
         let (changed_input, names) = self.changed_input();
+        let edit = if names.is_empty() { Edit::None } else { Edit::Attributes };
+        let edit = if self.content_rows.is_empty() { edit } else { Edit::Content };
         let mut plain: Vec<Vec<u32>> = Vec::new();
         let mut special = vec![Vec::new(); self.specials.len()];
         for (&code, row) in self.codes.iter().zip(0..) {
@@ -462,6 +476,7 @@ impl Verdicts {
                 rows,
                 lineage,
                 changed: names.clone(),
+                edit,
                 failed: false,
             })
         };
@@ -487,6 +502,7 @@ impl Verdicts {
                 rows,
                 lineage: Lineage::Same,
                 changed,
+                edit: if verdict.changed { edit } else { Edit::None },
                 failed: false,
             };
             let mut output = if verdict.changed { self.labelled(output) } else { output };

@@ -16,17 +16,23 @@ pub fn rule_for(path: &str) -> (Role, Effect) {
     match path.strip_prefix("/flumen.v1.").unwrap_or_default() {
         "StatusService/GetStatus"
         | "StatusService/WatchStatus"
+        | "EventService/ListEvents"
+        | "EventService/GetEvent"
+        | "EventService/GetLineage"
         | "FlowService/ListRevisions"
         | "FlowService/GetRevision" => (Role::Viewer, Effect::Unlogged),
 
         "QueueService/ListFlowFiles"
         | "QueueService/ReadContent"
+        | "EventService/ReadEventContent"
+        | "EventService/TapConnection"
         | "PortService/SendFlowFiles"
         | "PortService/ReceiveFlowFiles"
         | "StateService/GetProcessorState"
         | "AccessService/ListAuditEntries" => (Role::Operator, Effect::Unlogged),
 
         "FlowService/ChangeState"
+        | "EventService/ReplayEvent"
         | "QueueService/DropFlowFiles"
         | "QueueService/MoveFlowFiles"
         | "QueueService/RetryFlowFiles"

@@ -9,7 +9,6 @@ use flumen_backend::Commit;
 use flumen_flow::{Flow, NodeKind, find_named};
 use flumen_model::{Batch, now_ms, wire};
 use flumen_storage::{Event, EventType};
-use prost::Message as _;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Streaming, async_trait};
 
@@ -39,7 +38,7 @@ fn event(kind: EventType, port: &str, batch: &Batch) -> Event {
 
 impl Coordinator {
     async fn commit_with(&self, mut commit: Commit, event: &Event) -> Result<()> {
-        commit.events.push(event.encode_to_vec().into());
+        commit.events.push(event);
         let committed = self.backend.commit(Commit { urgent: true, ..commit }).await.map_err(unavailable)?;
         committed.settled.await.map_err(unavailable)
     }

@@ -44,6 +44,7 @@ impl Coordinator {
         let mut created = event(EventType::Created, port, &batch);
         let attributes = batch.columns().filter_map(|(name, column)| wire::encode_attribute(name, column, batch.len()));
         created.attributes.extend(attributes);
+        created.content = Some(flumen_model::trace::encode(batch.contents()));
         self.commit_with(Commit { outgoing, ..Commit::new(&flow) }, &created).await?;
         Ok(batch.iter().map(|flowfile| flowfile.id().to_string()).collect())
     }

@@ -154,7 +154,7 @@ impl Committer {
     fn absorb(&mut self, unit: Unit) {
         self.pending_since.get_or_insert_with(Instant::now);
         self.pending_bytes += unit.parcels.iter().map(|parcel| parcel.weight()).sum::<usize>();
-        self.pending_bytes += unit.commit.events.iter().map(|event| event.len()).sum::<usize>();
+        self.pending_bytes += unit.commit.events.bytes();
         self.pending.absorb(unit);
     }
 

@@ -62,7 +62,11 @@ impl<'a> Pass<'a> {
         let node = graph.flow.connections[connection].to;
         match graph.behaviour(node) {
             None => {
-                batches.into_iter().for_each(|batch| self.fan_out(node, &graph.outgoing[node], batch, Duration::ZERO))
+                for batch in batches {
+                    let connection = graph.flow.connections[graph.outgoing[node][0]].name.clone();
+                    self.record(&Event { connection, ..events::event(EventType::Routed, graph.path(node), &batch) });
+                    self.fan_out(node, &graph.outgoing[node], batch, Duration::ZERO);
+                }
             }
             Some(Behaviour::Transform(transform)) => {
                 let batch = Batch::concat(&batches);
@@ -119,6 +123,9 @@ impl<'a> Pass<'a> {
             self.retry(node, batch, connection, &mut outputs);
         }
         let component = lane.graph.path(node);
+        let sends = matches!(lane.graph.behaviour(node), Some(Behaviour::Call(call)) if call.sends());
+        let total = |counts: fn(&Output) -> bool| outputs.iter().filter(|o| counts(o)).map(|o| o.batch.len()).sum();
+        let (sent, failed) = (total(|output| output.way.relationship().is_some()), total(|output| output.failed));
         let mut taken = 0;
         for output in outputs {
             let is_input =
@@ -129,7 +136,7 @@ impl<'a> Pass<'a> {
             } else {
                 0
             };
-            let event = || events::of_output(component, input.map(|input| input.batch), &output);
+            let event = || events::of_output(component, input.map(|input| input.batch), &output, sends);
             let origin = input.and_then(|input| input.connection);
             match &output.way {
                 &Way::To(relationship) => self.route(node, relationship, event(), output.batch, Duration::ZERO),
@@ -156,11 +163,17 @@ impl<'a> Pass<'a> {
                 }
             }
         }
+        if taken + sent > 0 {
+            self.record(&Event {
+                worker: lane.worker.options.id.clone(),
+                ..events::execution(component, taken, sent, failed)
+            });
+        }
         self.count(Counter::In { component: component.to_owned() }, taken);
     }
 
     pub fn record(&mut self, event: &Event) {
-        self.unit.commit.events.push(events::encoded(event));
+        self.unit.commit.events.push(event);
     }
 
     pub fn count(&mut self, counter: Counter, count: usize) {
@@ -184,11 +197,13 @@ impl<'a> Pass<'a> {
         self.unit.parcels.push(Parcel::new(address, batch));
     }
 
-    pub fn quarantine(&mut self, event: Event, origin: Option<usize>, mut batch: Batch) {
+    pub fn quarantine(&mut self, mut event: Event, origin: Option<usize>, mut batch: Batch) {
         let flow = &self.lane.graph.flow;
         if let Some(connection) = origin {
             batch.set("error.connection", Column::constant(&flow.connections[connection].name));
         }
+        events::add_attributes(&mut event, &batch, &["error.connection".into(), "error.message".into()]);
+        event.connection = QUARANTINE.to_owned();
         self.record(&event);
         self.unit.parcels.push(Parcel::new(Address::new(QueueId::new(&flow.name, QUARANTINE, 0)).first(), batch));
     }
@@ -232,7 +247,8 @@ impl<'a> Pass<'a> {
         for (delay, rows) in by_delay {
             let batch = input.select(&rows).map_headers(|header| Header { attempts: header.attempts + 1, ..header });
             let event = events::event(EventType::Routed, self.lane.graph.path(node), &batch);
-            self.record(&Event { details: format!("to be retried after {delay:?}"), ..event });
+            let entered = self.lane.graph.flow.connections[connection].name.clone();
+            self.record(&Event { details: format!("to be retried after {delay:?}"), connection: entered, ..event });
             let address =
                 self.own_address(connection).waking(Standing::Delayed, self.now_ms + delay.as_millis() as i64);
             self.unit.parcels.push(Parcel::new(address, batch));
@@ -249,17 +265,21 @@ impl<'a> Pass<'a> {
         let connections: Vec<usize> = graph.outgoing[node].iter().copied().filter(carries).collect();
         self.count(Counter::Out { component: event.component.clone(), relationship: name.clone() }, batch.len());
         event.relationship = name;
-        if !connections.is_empty() || event.r#type() != EventType::Routed {
+        event.connection =
+            connections.first().map(|&first| graph.flow.connections[first].name.clone()).unwrap_or_default();
+        event.worker.clone_from(&self.lane.worker.options.id);
+        if !connections.is_empty() || event.r#type() != EventType::Routed || !event.attributes.is_empty() {
             self.record(&event);
         }
         if connections.is_empty() {
-            let Event { time_ms, component, relationship, ids, .. } = event;
+            let Event { time_ms, component, relationship, ids, worker, .. } = event;
             return self.record(&Event {
                 time_ms,
                 r#type: EventType::Dropped.into(),
                 component,
                 relationship,
                 ids,
+                worker,
                 ..Event::default()
             });
         }
@@ -274,6 +294,7 @@ impl<'a> Pass<'a> {
         for &connection in &connections[1..] {
             let copies = batch.clone().into_copies(Id::of(&graph.flow.connections[connection].name).salt());
             let mut event = events::event(EventType::Cloned, graph.path(node), &copies);
+            event.connection.clone_from(&graph.flow.connections[connection].name);
             events::add_parents(&mut event, &batch, &Vec::from_iter(0..batch.len() as u32));
             self.record(&event);
             self.send(connection, copies, delay);
@@ -336,6 +357,7 @@ pub fn coalesce(results: Vec<(usize, Vec<Output>)>, input: &Batch) -> Vec<Output
         // Looking back a little is enough, and stays quick when every output is unlike the others.
         match joined.iter_mut().rev().take(16).find(is_alike) {
             Some((known, batches, _)) => {
+                known.edit = known.edit.max(output.edit);
                 known.rows.extend(output.rows);
                 output.changed.retain(|name| !known.changed.contains(name));
                 known.changed.extend(output.changed);

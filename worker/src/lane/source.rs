@@ -90,7 +90,15 @@ impl Driver {
             let output = |(relationship, batch): (_, Batch)| {
                 let batch = batch.with_core_attributes();
                 let (rows, changed) = (vec![0; batch.len()], batch.columns().map(|(name, _)| name.clone()).collect());
-                Output { way: Way::To(relationship), batch, rows, lineage: Lineage::Same, changed, failed: false }
+                Output {
+                    way: Way::To(relationship),
+                    batch,
+                    rows,
+                    lineage: Lineage::Same,
+                    changed,
+                    edit: flumen_processor::Edit::Content,
+                    failed: false,
+                }
             };
             let outputs: Vec<Output> = outputs.into_iter().filter(|(_, batch)| !batch.is_empty()).map(output).collect();
             size = outputs.iter().map(|output| output.batch.bytes() / output.batch.len() as u64).max().unwrap_or(size);

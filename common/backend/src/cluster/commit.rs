@@ -111,16 +111,12 @@ impl Services {
 
     /// Tries until it works: failing would repeat outputs that are already published.
     async fn write_records(&self, flow: &str, commit: &mut Commit) {
-        let mut frames = Vec::new();
-        while let Some(page) = commit.take_event_page() {
-            events::add_frame(&mut frames, now_ms(), &page);
-        }
-        let page = (!frames.is_empty()).then(|| bytes::Bytes::from(frames));
+        let page = events::frames(flow, now_ms(), &mut commit.events);
         loop {
             let states = commit.states.iter().map(|(path, state)| self.store.put(path, state.encode_to_vec().into()));
             let events = async {
                 match &page {
-                    Some(page) => self.store.append(&events::folder(flow, now_ms()), page.clone()).await,
+                    Some((folder, frames)) => self.store.append(folder, frames.clone()).await,
                     None => Ok(()),
                 }
             };

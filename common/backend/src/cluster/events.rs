@@ -1,59 +1,153 @@
-//! Event pages in the Store: a folder for each flow and minute, holding documents of length-prefixed pages.
+//! Event pages in the Store: a folder for each flow and minute, holding documents of frames. A frame is the time of
+//! writing, the lengths of a summary and of a page, and those two.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::{Buf, BufMut, Bytes};
+use flumen_model::Id;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::EVENT_RETENTION;
 use crate::store::Store;
+use crate::{Events, Page, PageFilter, PageKey, Pages, Retention};
 
 const FOLDER_MS: i64 = 60_000;
+const HEADER_BYTES: u64 = 24;
+/// Small frames are read many at a time.
+const WINDOW_BYTES: u64 = 16 << 10;
+const DOCUMENTS_AT_ONCE: usize = 32;
+const FOLDERS_AT_ONCE: usize = 4;
+const PAGES_AT_ONCE: usize = 4;
 
-pub fn folder(flow: &str, time_ms: i64) -> String {
+fn folder(flow: &str, time_ms: i64) -> String {
     format!("events/{flow}/{:010}", time_ms / FOLDER_MS)
 }
 
-pub fn add_frame(frames: &mut Vec<u8>, time_ms: i64, page: &[u8]) {
-    frames.put_i64(time_ms);
-    frames.put_u64(page.len() as u64);
-    frames.put_slice(page);
+/// The folder to append to, and what to append, if there are any events.
+pub fn frames(flow: &str, time_ms: i64, events: &mut Events) -> Option<(String, Bytes)> {
+    let mut frames = Vec::new();
+    while let Some(page) = events.take_page() {
+        frames.put_i64(time_ms);
+        frames.put_u64(page.summary.len() as u64);
+        frames.put_u64(page.body.len() as u64);
+        frames.put_slice(&page.summary);
+        frames.put_slice(&page.body);
+    }
+    (!frames.is_empty()).then(|| (folder(flow, time_ms), frames.into()))
 }
 
-/// `None` at the end, and for a page that a crash cut short. Its commit never finished.
-fn next_frame(document: &mut Bytes) -> Option<(i64, Bytes)> {
-    let (time_ms, len) = (document.try_get_i64().ok()?, document.try_get_u64().ok()? as usize);
-    (len <= document.len()).then(|| (time_ms, document.split_to(len)))
-}
-
+/// Newest first.
 async fn folder_times(store: &dyn Store, flow: &str) -> Result<Vec<i64>> {
     let names = store.list(&format!("events/{flow}")).await?;
-    Ok(names.iter().filter_map(|name| name.parse::<i64>().ok()).map(|minute| minute * FOLDER_MS).collect())
+    Ok(names.iter().rev().filter_map(|name| name.parse::<i64>().ok()).map(|minute| minute * FOLDER_MS).collect())
 }
 
-pub async fn pages(store: &dyn Store, flow: &str, time_ms: Range<i64>) -> Result<Vec<Bytes>> {
-    let mut pages = Vec::new();
-    for start in folder_times(store, flow).await? {
-        if start + FOLDER_MS <= time_ms.start || start - FOLDER_MS >= time_ms.end {
-            continue;
+struct Document<'a> {
+    store: &'a dyn Store,
+    path: Arc<str>,
+    size: u64,
+    window: (u64, Bytes),
+}
+
+impl Document<'_> {
+    /// `None` past the end, or if it has been removed. Ranges must ascend.
+    async fn read(&mut self, range: Range<u64>) -> Result<Option<Bytes>> {
+        if range.end > self.size {
+            return Ok(None);
         }
-        let folder = folder(flow, start);
-        for name in store.list(&folder).await? {
-            let mut document = store.get(&format!("{folder}/{name}")).await?.unwrap_or_default();
-            pages.extend(std::iter::from_fn(|| next_frame(&mut document)).filter(|(time, _)| time_ms.contains(time)));
+        if range.end > self.window.0 + self.window.1.len() as u64 {
+            let end = range.end.max(range.start + WINDOW_BYTES).min(self.size);
+            let Some(bytes) = self.store.get_range(&self.path, range.start..end).await? else { return Ok(None) };
+            self.window = (range.start, bytes);
         }
+        Ok(Some(self.window.1.slice((range.start - self.window.0) as usize..(range.end - self.window.0) as usize)))
     }
-    pages.sort_by_key(|(time, _)| *time);
-    Ok(pages.into_iter().map(|(_, page)| page).collect())
+
+    async fn find(mut self, filter: &PageFilter) -> Result<Vec<Found>> {
+        let (mut found, mut offset, salt) = (Vec::new(), 0, Id::of(&*self.path).salt() >> 1);
+        while let Some(mut header) = self.read(offset..offset + HEADER_BYTES).await? {
+            let key = PageKey { written_ms: header.get_i64(), order: salt + offset };
+            let start = (offset + HEADER_BYTES).saturating_add(header.get_u64());
+            let end = start.saturating_add(header.get_u64());
+            // A crash cut the frame short, and its commit never finished.
+            if end > self.size || end == start {
+                break;
+            }
+            let Some(summary) = self.read(offset + HEADER_BYTES..start).await? else { break };
+            if filter.passes(key, &summary)? {
+                found.push(Found { key, path: self.path.clone(), range: start..end });
+            }
+            offset = end;
+        }
+        Ok(found)
+    }
 }
 
-pub async fn remove_old(store: &dyn Store, now_ms: i64) -> Result<()> {
-    for flow in store.list("events").await? {
-        for start in folder_times(store, &flow).await? {
-            if start + FOLDER_MS + (EVENT_RETENTION.as_millis() as i64) < now_ms {
-                store.delete_folder(&folder(&flow, start)).await?;
+struct Found {
+    key: PageKey,
+    path: Arc<str>,
+    range: Range<u64>,
+}
+
+async fn find_in_folder(store: Arc<dyn Store>, folder: String, filter: Arc<PageFilter>) -> Result<Vec<Found>> {
+    let find = |(name, size): (String, u64)| {
+        let path = format!("{folder}/{name}").into();
+        Document { store: &*store, path, size, window: Default::default() }.find(&filter)
+    };
+    let documents = stream::iter(store.sizes(&folder).await?);
+    let mut found: Vec<Found> = documents.map(find).buffer_unordered(DOCUMENTS_AT_ONCE).try_concat().await?;
+    found.sort_by_key(|found| std::cmp::Reverse(found.key));
+    Ok(found)
+}
+
+pub fn pages(store: Arc<dyn Store>, flow: &str, filter: PageFilter) -> Pages {
+    let (flow, filter, finder) = (flow.to_owned(), Arc::new(filter), store.clone());
+    let folders = async move {
+        let mut times = folder_times(&*finder, &flow).await?;
+        times.retain(|&start| start + FOLDER_MS > filter.since_ms && start <= filter.last.written_ms);
+        let find = move |start| find_in_folder(finder.clone(), folder(&flow, start), filter.clone());
+        anyhow::Ok(stream::iter(times).map(find).buffered(FOLDERS_AT_ONCE))
+    };
+    let found = stream::once(folders).try_flatten().map_ok(|found| stream::iter(found).map(anyhow::Ok)).try_flatten();
+    let read = move |Found { key, path, range }| {
+        let store = store.clone();
+        async move { Ok(store.get_range(&path, range).await?.map(|body| Page { key, body })) }
+    };
+    found.map_ok(read).try_buffered(PAGES_AT_ONCE).try_filter_map(|page| std::future::ready(Ok(page))).boxed()
+}
+
+/// Removes whole minutes of each flow's events, oldest first.
+pub struct Trimmer {
+    retention: Retention,
+    /// Of the folders that are no longer written to.
+    sizes: HashMap<String, u64>,
+}
+
+impl Trimmer {
+    pub fn new(retention: Retention) -> Self {
+        Self { retention, sizes: HashMap::new() }
+    }
+
+    pub async fn trim(&mut self, store: &dyn Store, now_ms: i64) -> Result<()> {
+        let known = std::mem::take(&mut self.sizes);
+        for flow in store.list("events").await? {
+            let mut newer_bytes = 0;
+            for start in folder_times(store, &flow).await? {
+                let (folder, end) = (folder(&flow, start), start + FOLDER_MS);
+                let bytes = match known.get(&folder) {
+                    Some(&bytes) => bytes,
+                    None => store.sizes(&folder).await?.iter().map(|(_, bytes)| bytes).sum(),
+                };
+                if end < self.retention.oldest_event_ms(now_ms) || newer_bytes > self.retention.event_bytes {
+                    store.delete_folder(&folder).await?;
+                } else if end + FOLDER_MS < now_ms {
+                    self.sizes.insert(folder, bytes);
+                }
+                newer_bytes += bytes;
             }
         }
+        Ok(())
     }
-    Ok(())
 }

@@ -16,9 +16,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use prost::Message as _;
 
-use crate::Outgoing;
 use crate::message::id_bytes;
 use crate::store::{BLOBS, Store, blob_path};
+use crate::{Outgoing, Retention};
 
 const FOLDER: &str = "ledger";
 
@@ -75,15 +75,18 @@ impl Ledger {
 /// Deletes the blobs that nothing needs. One process at a time runs it.
 pub struct Collector {
     store: Arc<dyn Store>,
-    retention: Duration,
+    retention: Retention,
     unneeded_since: HashMap<Id, Instant>,
 }
 
 /// A blob that no page mentions was left by a crash, or belongs to work that is taking very long.
 const UNCLAIMED_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// Size cuts retention no shorter, since a repeated delivery may still read the blob.
+const LEAST_RETENTION: Duration = Duration::from_secs(600);
+
 impl Collector {
-    pub fn new(store: Arc<dyn Store>, retention: Duration) -> Self {
+    pub fn new(store: Arc<dyn Store>, retention: Retention) -> Self {
         Self { store, retention, unneeded_since: HashMap::new() }
     }
 
@@ -157,15 +160,25 @@ impl Collector {
 
     /// Gives the known blobs that are not needed, but are kept for now.
     async fn delete_unneeded(&mut self, needed: &HashSet<Bytes>, known: &HashSet<Bytes>) -> Result<Vec<Bytes>> {
-        let stored = self.store.list(BLOBS).await?;
-        let unneeded =
-            stored.iter().filter_map(|name| name.parse::<Id>().ok()).filter(|id| !needed.contains(&id.to_bytes()[..]));
+        let stored = self.store.sizes(BLOBS).await?;
         let (now, earlier) = (Instant::now(), std::mem::take(&mut self.unneeded_since));
-        let (mut doomed, mut kept) = (Vec::new(), Vec::new());
-        for id in unneeded {
+        let mut unneeded: Vec<_> = stored
+            .iter()
+            .filter_map(|(name, bytes)| Some((name.parse::<Id>().ok()?, *bytes)))
+            .filter(|(id, _)| !needed.contains(&id.to_bytes()[..]))
+            .map(|(id, bytes)| (earlier.get(&id).copied().unwrap_or(now), id, bytes))
+            .collect();
+        unneeded.sort_unstable();
+        let (mut doomed, mut kept, mut newer_bytes) = (Vec::new(), Vec::new(), 0);
+        for (since, id, bytes) in unneeded.into_iter().rev() {
             let is_known = known.contains(&id.to_bytes()[..]);
-            let since = earlier.get(&id).copied().unwrap_or(now);
-            if now - since > if is_known { self.retention } else { UNCLAIMED_RETENTION } {
+            newer_bytes += if is_known { bytes } else { 0 };
+            let lifetime = match is_known {
+                false => UNCLAIMED_RETENTION,
+                true if newer_bytes > self.retention.content_bytes => self.retention.content_age.min(LEAST_RETENTION),
+                true => self.retention.content_age,
+            };
+            if now - since > lifetime {
                 doomed.push(blob_path(id));
             } else {
                 self.unneeded_since.insert(id, since);

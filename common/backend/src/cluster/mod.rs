@@ -15,7 +15,6 @@ mod queues;
 mod redis;
 mod upkeep;
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -44,8 +43,8 @@ pub struct ClusterOptions {
     pub amqp_url: String,
     pub redis_url: String,
     pub store_url: String,
-    /// How long content is kept once nothing refers to it. With `None`, this process leaves collecting to others.
-    pub content_retention: Option<Duration>,
+    /// With `None`, this process leaves removing old content and events to others.
+    pub retention: Option<Retention>,
 }
 
 pub struct Cluster {
@@ -120,7 +119,7 @@ impl Cluster {
         upkeep.spawn(services.clone().renew_holds());
         upkeep.spawn(services.clone().flush_ledger());
         upkeep.spawn(services.clone().reconcile_flows());
-        if let Some(retention) = options.content_retention {
+        if let Some(retention) = options.retention {
             upkeep.spawn(services.clone().collect(retention));
         }
         Ok(Arc::new(Self { services, _upkeep: upkeep }))
@@ -260,8 +259,8 @@ impl Backend for Cluster {
         cache::write(&*self.services.store, flow, writes).await
     }
 
-    async fn event_pages(&self, flow: &str, time_ms: Range<i64>) -> Result<Vec<Bytes>> {
-        events::pages(&*self.services.store, flow, time_ms).await
+    fn event_pages(&self, flow: &str, filter: PageFilter) -> Pages {
+        events::pages(self.services.store.clone(), flow, filter)
     }
 
     async fn close(&self) {

@@ -138,8 +138,9 @@ impl Services {
     }
 
     /// Removes content that nothing needs, and old events.
-    pub async fn collect(self: Arc<Self>, retention: Duration) {
-        let period = (retention / 2).clamp(Duration::from_millis(500), Duration::from_secs(30));
+    pub async fn collect(self: Arc<Self>, retention: crate::Retention) {
+        let mut trimmer = events::Trimmer::new(retention);
+        let period = (retention.content_age / 2).clamp(Duration::from_millis(500), Duration::from_secs(30));
         let mut collector = Collector::new(self.store.clone(), retention);
         let mut empty_since = HashMap::new();
         loop {
@@ -149,6 +150,8 @@ impl Services {
             } else if let Err(error) = self.collect_once(&mut collector, &mut empty_since).await {
                 empty_since.clear();
                 tracing::warn!("cannot remove unneeded content: {error:#}");
+            } else if let Err(error) = trimmer.trim(&*self.store, now_ms()).await {
+                tracing::warn!("cannot remove old events: {error:#}");
             }
         }
     }
@@ -178,6 +181,6 @@ impl Services {
         }
         let since = |place: &(String, String)| (place.clone(), empty_since.get(place).copied().unwrap_or(now));
         *empty_since = places.difference(&occupied).map(since).collect();
-        events::remove_old(&*self.store, now).await
+        Ok(())
     }
 }

@@ -1,10 +1,11 @@
 //! The embedded backend: one redb database, and a folder of blobs beside it. A commit is one transaction.
 
+mod events;
 mod queues;
+mod sweeper;
 mod tables;
 mod writer;
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -22,7 +23,8 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::spawn_blocking;
 
 use self::queues::{Consumer, Queues};
-use self::tables::{ATTEMPTS, CACHE, DOCUMENTS, EVENT_BYTES, EVENTS, MARKS, NUMBERS};
+use self::sweeper::Sweeper;
+use self::tables::{ATTEMPTS, CACHE, DOCUMENTS, MARKS};
 use self::writer::{Counters, Job, Writer};
 use crate::store::Directory;
 use crate::*;
@@ -43,8 +45,13 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    /// Refuses a directory that another process has open.
+    /// For looking at a directory: no event or content is removed.
     pub fn open(path: &Path) -> Result<Arc<dyn Backend>> {
+        Self::open_with(path, Retention::FOREVER)
+    }
+
+    /// Refuses a directory that another process has open.
+    pub fn open_with(path: &Path, retention: Retention) -> Result<Arc<dyn Backend>> {
         let cannot_open = || format!("cannot open the data directory {}", path.display());
         let directory = Directory::open(path).with_context(cannot_open)?;
         let database = match Database::builder().set_cache_size(CACHE_BYTES).create(path.join("flumen.redb")) {
@@ -62,12 +69,10 @@ impl Embedded {
         let counters = Counters::default();
         let ((jobs, job_receiver), (unneeded, unneeded_receiver)) = (mpsc::channel(), mpsc::channel::<PathBuf>());
         let writer = Writer::recover(queues.clone(), counters.clone(), next_order, directory.blob_folder(), unneeded)?;
+        let sweeper = Sweeper::new(queues.clone(), retention, unneeded_receiver.try_iter());
         let threads = vec![
             std::thread::Builder::new().name("commit".into()).spawn(move || writer.run(job_receiver))?,
-            // A file that cannot be deleted now is tried again at the next start.
-            std::thread::Builder::new().name("collect".into()).spawn(move || {
-                unneeded_receiver.into_iter().for_each(|path| drop(std::fs::remove_file(path)));
-            })?,
+            std::thread::Builder::new().name("collect".into()).spawn(move || sweeper.run(unneeded_receiver))?,
         ];
         let (member, changes, cache_swept_to) = Default::default();
         let (jobs, threads) = (Mutex::new(Some(jobs)), Mutex::new(threads));
@@ -180,13 +185,7 @@ impl Backend for Embedded {
             let states = format!("state/{flow}/");
             transaction.open_table(DOCUMENTS)?.retain(|path, _| !path.starts_with(&states))?;
             transaction.open_table(CACHE)?.retain(|(owner, _), _| owner != flow)?;
-            let mut bytes = 0;
-            transaction.open_table(EVENTS)?.retain(|(_, _, owner), page| {
-                bytes += if owner == flow { 0 } else { page.len() as u64 };
-                owner != flow
-            })?;
-            transaction.open_table(NUMBERS)?.insert(EVENT_BYTES, bytes)?;
-            Ok(())
+            events::forget(transaction, &flow)
         })
         .await
     }
@@ -293,13 +292,8 @@ impl Backend for Embedded {
         .await
     }
 
-    async fn event_pages(&self, flow: &str, time_ms: Range<i64>) -> Result<Vec<Bytes>> {
-        let mut pages = Vec::new();
-        for page in self.read()?.open_table(EVENTS)?.range((time_ms.start, 0, "")..(time_ms.end, 0, ""))? {
-            let (key, page) = page?;
-            pages.extend((key.value().2 == flow).then(|| Bytes::copy_from_slice(page.value())));
-        }
-        Ok(pages)
+    fn event_pages(&self, flow: &str, filter: PageFilter) -> Pages {
+        events::pages(self.queues.clone(), flow, filter)
     }
 
     async fn close(&self) {

@@ -19,6 +19,8 @@ pub const DOCUMENTS: TableDefinition<&str, &[u8]> = TableDefinition::new("docume
 pub const CACHE: TableDefinition<(&str, &str), &[u8]> = TableDefinition::new("cache");
 /// An `EventPage` by time, order and flow.
 pub const EVENTS: TableDefinition<(i64, u64, &str), &[u8]> = TableDefinition::new("events");
+/// The `EventSummary` of each of those.
+pub const SUMMARIES: TableDefinition<(i64, u64, &str), &[u8]> = TableDefinition::new("event_summaries");
 pub const NUMBERS: TableDefinition<&str, u64> = TableDefinition::new("numbers");
 
 pub const NEXT_ORDER: &str = "next_order";
@@ -43,6 +45,7 @@ pub fn prepare(database: &Database) -> Result<u64> {
     transaction.open_table(DOCUMENTS)?;
     transaction.open_table(CACHE)?;
     transaction.open_table(EVENTS)?;
+    transaction.open_table(SUMMARIES)?;
     transaction.commit()?;
     Ok(next_order)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
-use flumen_model::{Id, now_ms};
+use flumen_model::Id;
 use flumen_storage::Entry;
 use parking_lot::Mutex;
 use prost::Message as _;
@@ -14,10 +14,7 @@ use tokio::sync::oneshot;
 
 use super::queues::{Hold, Queues};
 use super::tables::*;
-use crate::{Broken, Commit, Counter, EVENT_RETENTION, Outgoing, Position, Receipt};
-
-/// The oldest events go when all of them take more than this.
-const MAX_EVENT_BYTES: u64 = 1 << 30;
+use crate::{Broken, Commit, Counter, Outgoing, Position, Receipt};
 
 pub type Job = (Commit, oneshot::Sender<Result<Vec<Receipt>>>);
 pub type Counters = Arc<Mutex<HashMap<String, HashMap<Counter, u64>>>>;
@@ -91,7 +88,7 @@ impl Writer {
     fn write(&mut self, commits: &mut [Commit]) -> Result<Vec<Added>> {
         let transaction = self.queues.database.begin_write()?;
         let added = commits.iter_mut().map(|commit| self.write_one(&transaction, commit)).collect::<Result<_>>()?;
-        self.write_events(&transaction, commits)?;
+        super::events::write(&transaction, commits, &mut self.next_order)?;
         transaction.open_table(NUMBERS)?.insert(NEXT_ORDER, self.next_order)?;
         transaction.commit()?;
         Ok(added)
@@ -138,25 +135,6 @@ impl Writer {
             transaction.open_table(DOCUMENTS)?.insert(path.as_str(), &state.encode_to_vec()[..])?;
         }
         Ok(added)
-    }
-
-    fn write_events(&mut self, transaction: &WriteTransaction, commits: &mut [Commit]) -> Result<()> {
-        let (mut events, mut numbers) = (transaction.open_table(EVENTS)?, transaction.open_table(NUMBERS)?);
-        let mut bytes = numbers.get(EVENT_BYTES)?.map_or(0, |bytes| bytes.value());
-        let now = now_ms();
-        for commit in commits {
-            while let Some(page) = commit.take_event_page() {
-                self.next_order += 1;
-                events.insert((now, self.next_order, commit.flow.as_str()), &page[..])?;
-                bytes += page.len() as u64;
-            }
-        }
-        let oldest_kept = now - EVENT_RETENTION.as_millis() as i64;
-        while events.first()?.is_some_and(|(key, _)| key.value().0 < oldest_kept || bytes > MAX_EVENT_BYTES) {
-            bytes = bytes.saturating_sub(events.pop_first()?.map_or(0, |(_, page)| page.value().len() as u64));
-        }
-        numbers.insert(EVENT_BYTES, bytes)?;
-        Ok(())
     }
 
     /// Brings memory up to date with a commit that is durable.

@@ -70,6 +70,22 @@ impl Store for Bucket {
         Ok(self.get_versioned(path).await?.map(|(body, _)| body))
     }
 
+    async fn get_range(&self, path: &str, range: Range<u64>) -> io::Result<Option<Bytes>> {
+        match self.objects.get_range(&path.into(), range).await {
+            Err(Error::NotFound { .. }) => Ok(None),
+            read => read.map(Some).map_err(failed),
+        }
+    }
+
+    async fn sizes(&self, folder: &str) -> io::Result<Vec<(String, u64)>> {
+        let listing = self.objects.list_with_delimiter(Some(&folder.into())).await.map_err(failed)?;
+        Ok(listing
+            .objects
+            .iter()
+            .filter_map(|object| Some((object.location.filename()?.to_owned(), object.size)))
+            .collect())
+    }
+
     async fn put(&self, path: &str, body: Bytes) -> io::Result<()> {
         self.objects.put(&path.into(), body.into()).await.map(drop).map_err(failed)
     }

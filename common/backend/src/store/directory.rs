@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -118,6 +118,25 @@ fn located(error: io::Error, path: &Path) -> io::Error {
 impl Store for Directory {
     async fn get(&self, path: &str) -> io::Result<Option<Bytes>> {
         self.at(path, |path| absent_as_none(fs::read(path).map(Bytes::from))).await
+    }
+
+    async fn get_range(&self, path: &str, range: Range<u64>) -> io::Result<Option<Bytes>> {
+        self.at(path, move |path| {
+            let Some(file) = absent_as_none(File::open(path))? else { return Ok(None) };
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            file.read_exact_at(&mut bytes, range.start).map(|()| Some(bytes.into()))
+        })
+        .await
+    }
+
+    async fn sizes(&self, folder: &str) -> io::Result<Vec<(String, u64)>> {
+        let names = self.list(folder).await?;
+        self.at(folder, move |folder| {
+            let size =
+                |name: String| Ok(absent_as_none(fs::metadata(folder.join(&name)))?.map(|file| (name, file.len())));
+            names.into_iter().map(size).filter_map(io::Result::transpose).collect()
+        })
+        .await
     }
 
     async fn put(&self, path: &str, body: Bytes) -> io::Result<()> {

@@ -4,6 +4,7 @@ mod bucket;
 mod directory;
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -18,6 +19,9 @@ pub use directory::Directory;
 #[async_trait]
 pub trait Store: Blobs {
     async fn get(&self, path: &str) -> io::Result<Option<Bytes>>;
+
+    /// A range that lies within the document.
+    async fn get_range(&self, path: &str, range: Range<u64>) -> io::Result<Option<Bytes>>;
 
     async fn put(&self, path: &str, body: Bytes) -> io::Result<()>;
 
@@ -36,6 +40,9 @@ pub trait Store: Blobs {
 
     /// The documents and folders directly in `folder`, sorted.
     async fn list(&self, folder: &str) -> io::Result<Vec<String>>;
+
+    /// The documents directly in `folder`, with their sizes.
+    async fn sizes(&self, folder: &str) -> io::Result<Vec<(String, u64)>>;
 }
 
 pub const BLOBS: &str = "blobs";

@@ -48,7 +48,15 @@ impl Answer {
                 _ => (flowfile.clone().into_copies(index as u64), Lineage::Cloned),
             };
             let way = Way::To(relationship);
-            let mut output = Output { way, batch, rows: vec![0], lineage, changed: Vec::new(), failed: false };
+            let mut output = Output {
+                way,
+                batch,
+                rows: vec![0],
+                lineage,
+                changed: Vec::new(),
+                edit: flumen_processor::Edit::Content,
+                failed: false,
+            };
             if is_failure {
                 output.blame(path, Column::constant("the mock failed it"));
             }

@@ -196,6 +196,7 @@ impl Runner {
         loop {
             let emission = feed.poll(ROOM, &self.cx).await?;
             outputs.extend(emission.outputs.into_iter().map(|(relationship, batch)| Output {
+                edit: crate::Edit::Content,
                 way: Way::To(relationship),
                 rows: vec![0; batch.len()],
                 batch,

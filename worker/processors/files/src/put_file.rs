@@ -119,6 +119,10 @@ struct Writer {
 
 #[async_trait]
 impl Call for PutFile {
+    fn sends(&self) -> bool {
+        true
+    }
+
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
         let (writer, batch) = (self.0.clone(), input.clone());
         for (row, result) in cx.blocking(move |cx| writer.put(&batch, cx)).await.into_iter().enumerate() {

@@ -172,6 +172,10 @@ struct InvokeHttp {
 
 #[async_trait]
 impl Call for InvokeHttp {
+    fn sends(&self) -> bool {
+        true
+    }
+
     async fn call(&self, input: &Batch, out: &mut Verdicts, cx: &Context) -> Result<(), Error> {
         for flowfile in input.iter() {
             let exchange = async {
