@@ -7,6 +7,7 @@ mod amqp;
 mod http;
 mod input;
 mod latency;
+mod lineage;
 mod report;
 mod route;
 mod rsyslog;
@@ -44,6 +45,7 @@ enum Name {
     Wire,
     Scale,
     Latency,
+    Lineage,
     Http,
 }
 
@@ -95,6 +97,7 @@ fn main() {
             Name::Wire => route::wire(&bench),
             Name::Scale => scale::run(&bench),
             Name::Latency => latency::run(&bench),
+            Name::Lineage => lineage::run(&bench),
             Name::Http => http::run(&bench),
         }
     }

@@ -10,6 +10,7 @@ mod checking;
 mod cluster_faults;
 mod cluster_workers;
 mod content;
+mod events;
 mod files;
 mod graph;
 mod harness;

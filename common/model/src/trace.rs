@@ -120,3 +120,49 @@ pub fn decode(trace: &ContentTrace, rows: &[u32], with_content: bool) -> io::Res
     }
     Ok(found)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+    use crate::{Blobs, ContentReader, MemoryBlobs};
+
+    #[test]
+    fn any_rows_read_back_the_same() {
+        let (mut random, blobs) = (fastrand::Rng::with_seed(7), MemoryBlobs::default());
+        let bytes: Vec<u8> = (0..1000).map(|_| random.u8(..)).collect();
+        let mut writer = blobs.create().unwrap();
+        writer.write_all(&bytes).unwrap();
+        let sources = [Content::blob(writer.finish().unwrap(), 1000), Content::from(bytes.clone())];
+        for _ in 0..200 {
+            let (mut builder, mut expected) = (ContentsBuilder::default(), Vec::new());
+            for _ in 0..20 {
+                let mut row = Vec::new();
+                for _ in 0..random.usize(..4) {
+                    let start = random.usize(..900);
+                    let end = start + random.usize(..100);
+                    builder.append_range(sources[random.usize(..2)].view(), start as u64..end as u64);
+                    row.extend_from_slice(&bytes[start..end]);
+                }
+                builder.end_row();
+                expected.push(row);
+            }
+            let rows: Vec<u32> = (0..20).filter(|_| random.bool()).collect();
+            for (traced, &row) in decode(&encode(&builder.finish()), &rows, true).unwrap().into_iter().zip(&rows) {
+                let mut read = Vec::new();
+                ContentReader::new(traced.content.unwrap().view(), &blobs).read_to_end(&mut read).unwrap();
+                assert_eq!((traced.size, &read), (read.len() as u64, &expected[row as usize]));
+            }
+        }
+    }
+
+    #[test]
+    fn bulk_content_is_not_copied() {
+        let mut builder = ContentsBuilder::default();
+        (0..3).for_each(|_| builder.push_bytes(&[1; 100_000]));
+        let trace = encode(&builder.finish());
+        let traced = decode(&trace, &[0], true).unwrap().remove(0);
+        assert_eq!((trace.inline.len(), traced.size, traced.content.is_none()), (0, 100_000, true));
+    }
+}

@@ -151,3 +151,35 @@ impl Trimmer {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use flumen_storage::Event;
+
+    use super::*;
+    use crate::store::Directory;
+
+    #[tokio::test]
+    async fn old_minutes_go_by_age_and_size_and_a_torn_frame_is_skipped() {
+        let root = tempfile::tempdir().unwrap();
+        let store: Arc<dyn Store> = Arc::new(Directory::open(root.path()).unwrap());
+        for minute in 1..=5 {
+            let mut events = Events::default();
+            events.push(&Event { details: "x".repeat(1000), ..Event::default() });
+            let (folder, frame) = frames("flow", minute * FOLDER_MS, &mut events).unwrap();
+            store.append(&folder, frame.clone()).await.unwrap();
+            store.append(&folder, frame.slice(..50)).await.unwrap();
+        }
+        let left_by = async |retention| {
+            Trimmer::new(retention).trim(&*store, 6 * FOLDER_MS).await.unwrap();
+            let minutes =
+                pages(store.clone(), "flow", PageFilter::default()).map_ok(|page| page.key.written_ms / FOLDER_MS);
+            minutes.try_collect::<Vec<_>>().await.unwrap()
+        };
+        assert_eq!(left_by(Retention::FOREVER).await, [5, 4, 3, 2, 1]);
+        assert_eq!(left_by(Retention { event_age: Duration::from_secs(150), ..Retention::FOREVER }).await, [5, 4, 3]);
+        assert_eq!(left_by(Retention { event_bytes: 1500, ..Retention::FOREVER }).await, [5, 4]);
+    }
+}
