@@ -356,7 +356,7 @@ impl Verdicts {
                 brood.removed.iter().for_each(|(name, rows)| remove_from_rows(&mut batch, name, rows));
                 let attributes = brood.attributes.finish(batch.len()).collect();
                 self.add_children(Relationship(index as u16), batch, brood.parents, attributes);
-                let removed = brood.removed.iter().map(|(name, _)| name.clone());
+                let removed = brood.removed.keys().cloned();
                 self.ready.last_mut().expect("the children were just added").changed.extend(removed);
             }
         }
