@@ -195,6 +195,7 @@ fn narrow_down(lane: &Lane, pass: &mut Pass<'_>, connection: usize, batch: Batch
     lane.note_trouble(node, &reason);
     let component = lane.graph.path(node);
     let mut output = Output {
+        edit: flumen_processor::Edit::None,
         way: Way::Quarantined,
         batch,
         rows: vec![0],
@@ -203,6 +204,6 @@ fn narrow_down(lane: &Lane, pass: &mut Pass<'_>, connection: usize, batch: Batch
         failed: true,
     };
     output.blame(component, Column::constant(&reason));
-    let event = events::of_output(component, Some(&output.batch), &output);
+    let event = events::of_output(component, Some(&output.batch), &output, false);
     pass.quarantine(Event { r#type: EventType::Quarantined.into(), ..event }, Some(connection), output.batch);
 }
