@@ -10,6 +10,7 @@ pub fn registry() -> Registry {
     flumen_processors_control::register(&mut registry);
     flumen_processors_files::register(&mut registry);
     flumen_processors_http::register(&mut registry);
+    flumen_processors_json::register(&mut registry);
     flumen_processors_merge::register(&mut registry);
     flumen_processors_records::register(&mut registry);
     flumen_processors_routing::register(&mut registry);

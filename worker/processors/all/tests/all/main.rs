@@ -2,6 +2,7 @@
 
 mod cases;
 mod files;
+mod json;
 mod merge;
 mod records;
 mod reference;
