@@ -25,6 +25,11 @@ pub fn name_as_text(name: &OsStr) -> String {
     text
 }
 
+pub fn permissions_as_text(mode: u32) -> String {
+    let letter = |(index, letter): (usize, char)| if mode & (0o400u32 >> index) != 0 { letter } else { '-' };
+    PERMISSION_LETTERS.char_indices().map(letter).collect()
+}
+
 /// Describes files, and remembers the names of their owners.
 pub struct Describer {
     zone: TimeZone,
@@ -55,8 +60,6 @@ impl Describer {
         let group = |&id: &u32| uzers::get_group_by_gid(id).map_or(id.to_string(), |group| name_as_text(group.name()));
         batch.set("file.owner", self.users.entry(metadata.uid()).or_insert_with_key(user));
         batch.set("file.group", self.groups.entry(metadata.gid()).or_insert_with_key(group));
-        let letter =
-            |(index, letter): (usize, char)| if metadata.mode() & (0o400u32 >> index) != 0 { letter } else { '-' };
-        batch.set("file.permissions", &PERMISSION_LETTERS.char_indices().map(letter).collect::<String>());
+        batch.set("file.permissions", &permissions_as_text(metadata.mode()));
     }
 }

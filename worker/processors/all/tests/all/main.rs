@@ -4,6 +4,7 @@ mod cases;
 mod files;
 mod json;
 mod merge;
+mod packing;
 mod records;
 mod reference;
 mod routing;
