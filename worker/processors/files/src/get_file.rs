@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 use crate::claim::{FileClaim, RESERVED_PREFIX};
 use crate::describe::{Describer, name_as_text};
 use crate::linux;
+use crate::selection::{admits, input_directory, trouble};
 use crate::settle::Settling;
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
@@ -149,10 +150,6 @@ struct Intake {
     warned: HashSet<PathBuf>,
 }
 
-fn trouble(action: &str, path: &Path, error: io::Error) -> Error {
-    Error::unavailable(format!("cannot {action} {}: {error}", path.display()))
-}
-
 /// Listing.
 impl Intake {
     fn warn_once(&mut self, path: &Path, message: impl std::fmt::Display, cx: &Context) {
@@ -162,9 +159,7 @@ impl Intake {
     }
 
     fn list(&mut self, cx: &Context) -> Result<(), Error> {
-        let unusable = |error: String| Error::unavailable(format!("`Input Directory` cannot be used: {error}"));
-        let directory = self.settings.directory.evaluate_alone().map_err(|error| unusable(error.to_string()))?;
-        self.root = std::path::absolute(directory).map_err(|error| unusable(error.to_string()))?.components().collect();
+        self.root = input_directory(&self.settings.directory)?;
         if !self.settings.keep {
             let access = rustix::fs::access(&self.root, rustix::fs::Access::WRITE_OK);
             access.map_err(|error| trouble("take files from", &self.root, error.into()))?;
@@ -392,9 +387,6 @@ fn copy(path: &Path, len: u64, cx: &Context) -> io::Result<Content> {
 
 impl Settings {
     fn admits(&self, metadata: &Metadata) -> bool {
-        let age = metadata.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
-        metadata.is_file()
-            && (self.min_age..=self.max_age.unwrap_or(Duration::MAX)).contains(&age)
-            && (self.min_size.0..=self.max_size.map_or(u64::MAX, |size| size.0)).contains(&metadata.len())
+        admits(metadata, (self.min_age, self.max_age), (self.min_size, self.max_size))
     }
 }

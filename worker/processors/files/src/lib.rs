@@ -8,7 +8,9 @@ mod describe;
 mod expansion;
 mod get_file;
 mod linux;
+mod list_file;
 mod put_file;
+mod selection;
 mod settle;
 mod stamp;
 mod unpack_content;
@@ -18,7 +20,8 @@ use flumen_processor::Registry;
 pub fn register(registry: &mut Registry) {
     registry.processors.push(&compress_content::DESCRIPTOR);
     registry.processors.push(&convert_character_set::DESCRIPTOR);
-    registry.processors.push(&unpack_content::DESCRIPTOR);
     registry.processors.push(&get_file::DESCRIPTOR);
+    registry.processors.push(&list_file::DESCRIPTOR);
     registry.processors.push(&put_file::DESCRIPTOR);
+    registry.processors.push(&unpack_content::DESCRIPTOR);
 }

@@ -189,3 +189,55 @@ fn attributes_cannot_lead_out_of_the_directory() {
     );
     assert!(names(directory.path()).is_empty());
 }
+
+fn lister(directory: &Path, properties: Pairs) -> Runner {
+    trial("ListFile", properties, &[]).property("Input Directory", directory.to_str().unwrap()).start().unwrap()
+}
+
+fn listed(runner: &mut Runner) -> Vec<String> {
+    let outcome = runner.run_blocking().unwrap();
+    let path = |file: &flumen_processor::runner::Sample| {
+        format!("{}{}", file.attribute("path").unwrap(), file.attribute("filename").unwrap())
+    };
+    let mut paths: Vec<_> = outcome.get("success").iter().map(path).collect();
+    paths.sort();
+    paths
+}
+
+#[test]
+fn a_path_filter_does_not_hide_the_files_at_the_top() {
+    let root = tempdir().unwrap();
+    for name in ["top", ".hidden", "in/a", "out/b", "out/in/c"] {
+        old_file(root.path().join(name), "x");
+    }
+    let mut runner = lister(root.path(), &[("Path Filter", ".*in"), ("Listing Strategy", "No Tracking")]);
+    for _ in 0..2 {
+        assert_eq!(listed(&mut runner), ["./top", "in/a", "out/in/c"]);
+    }
+}
+
+#[test]
+fn each_version_of_a_file_is_listed_once_whatever_its_date() {
+    let (root, outside) = (tempdir().unwrap(), tempdir().unwrap());
+    old_file(root.path().join("a"), "1");
+    let mut runner = lister(root.path(), &[]);
+    assert_eq!(runner.run_blocking().unwrap().only("success").attribute("file.size"), Some("1"));
+    old_file(outside.path().join("old"), "x").set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    fs::rename(outside.path().join("old"), root.path().join("old")).unwrap();
+    assert_eq!(listed(&mut runner), ["./old"]);
+    old_file(root.path().join("a"), "22");
+    assert_eq!(listed(&mut runner), ["./a"]);
+    // A new feed has only the saved state.
+    assert!(poll(&runner).outputs.is_empty());
+    fs::remove_file(root.path().join("old")).unwrap();
+    assert!(listed(&mut runner).is_empty());
+    assert_eq!(runner.context().state().values().map(String::len).sum::<usize>(), 16);
+}
+
+#[test]
+fn a_file_that_is_being_written_is_not_listed() {
+    let root = tempdir().unwrap();
+    fs::write(root.path().join("new"), "x").unwrap();
+    let emission = poll(&lister(root.path(), &[]));
+    assert!(emission.outputs.is_empty() && emission.then == Then::Unready);
+}

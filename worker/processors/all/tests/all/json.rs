@@ -74,3 +74,50 @@ fn each_flowfile_may_have_its_own_specification() {
     assert_eq!(outcome.texts("success"), [r#"{"x":1}"#, r#"{"y":1}"#]);
     assert_reason(outcome.only("failure"), "cannot hold `*`");
 }
+
+fn flatten(mode: &str, direction: &str, json: &str) -> crate::Outcome {
+    run("FlattenJson", &[("Flatten Mode", mode), ("Return Type", direction)], &[], json.to_owned())
+}
+
+#[test]
+fn each_mode_flattens_its_way() {
+    let nested = r#"{"a":{"b":[1,{"c":{"d":2.50}}],"p":[1],"x.y":{}}}"#;
+    for (mode, flat) in [
+        ("keep arrays", r#"{"a.b":[1,{"c.d":2.50}],"a.p":[1],"a[\"x.y\"]":{}}"#),
+        ("normal", r#"{"a.b[0]":1,"a.b[1].c.d":2.50,"a.p[0]":1,"a[\"x.y\"]":{}}"#),
+        ("keep primitive arrays", r#"{"a.b[0]":1,"a.b[1].c.d":2.50,"a.p":[1],"a[\"x.y\"]":{}}"#),
+        ("dot notation", r#"{"a.b.0":1,"a.b.1.c.d":2.50,"a.p.0":1,"a[\"x.y\"]":{}}"#),
+    ] {
+        assert_eq!(flatten(mode, "flatten", nested).only("success").text(), flat);
+    }
+}
+
+#[test]
+fn unflattening_undoes_flattening() {
+    use serde_json::Value;
+    fn any(random: &mut fastrand::Rng, depth: u8) -> Value {
+        let names = ["a", "b", "", "x.y", "[0]", "é\"", "\\[\"]", " "];
+        match random.u8(0..if depth == 0 { 2 } else { 6 }) {
+            0 => Value::Null,
+            1 => random.u8(..).into(),
+            2 | 3 => (0..random.u8(0..4)).map(|_| any(random, depth - 1)).collect(),
+            _ => (0..random.u8(0..4)).map(|_| (names[random.usize(..8)], any(random, depth - 1))).collect(),
+        }
+    }
+    let mut random = fastrand::Rng::with_seed(3);
+    for mode in ["keep arrays", "normal", "keep primitive arrays", "dot notation"].repeat(100) {
+        let nested = any(&mut random, 4).to_string();
+        let flat = flatten(mode, "flatten", &nested);
+        assert_eq!(flatten(mode, "unflatten", &flat.only("success").text()).only("success").text(), nested, "{mode}");
+    }
+}
+
+#[test]
+fn flattening_loses_nothing_and_has_limits() {
+    let outcome = run("FlattenJson", &[("Ignore Reserved Characters", "true")], &[], r#"{"a.b":1,"a":{"b":2}}"#);
+    assert_reason(outcome.only("failure"), "the key `a.b`");
+    let deep = format!(r#"{{"{}":1}}"#, "a.".repeat(100_000));
+    for (json, reason) in [(r#"{"a":1,"a.b":2}"#, "clashes"), (r#"{"a[9999999999]":1}"#, "gaps"), (&deep, "levels")] {
+        assert_reason(flatten("normal", "unflatten", json).only("failure"), reason);
+    }
+}
