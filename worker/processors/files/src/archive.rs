@@ -69,6 +69,14 @@ pub fn tar(packed: &Packed<'_>, charset: Charset, visit: Visit<'_>) -> Result<()
     let mut last_end = 0;
     for entry in archive.entries_with_seek().map_err(|error| packed.blame(error))? {
         let mut entry = entry.map_err(|error| packed.blame(error))?;
+        if entry.header().entry_type().is_pax_global_extensions() {
+            continue;
+        }
+        // The library would give such a file's map of holes as its content.
+        let mut extensions = entry.pax_extensions().map_err(|error| packed.blame(error))?.into_iter().flatten();
+        if extensions.any(|extension| extension.is_ok_and(|found| found.key_bytes().starts_with(b"GNU.sparse."))) {
+            return Err(packed.blame("it has a sparse file in pax format; make it with `--format=gnu`"));
+        }
         let (header, path) = (entry.header(), entry.path_bytes());
         let kind = header.entry_type();
         let len = if kind.is_gnu_sparse() { header.entry_size().unwrap_or(0) } else { entry.size() };

@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 
 use crate::claim::{FileClaim, RESERVED_PREFIX};
 use crate::describe::{Describer, name_as_text};
+use crate::feed::BlockingFeed;
 use crate::linux;
 use crate::selection::{admits, input_directory, trouble};
 use crate::settle::Settling;
@@ -122,17 +123,7 @@ impl Source for GetFile {
             describer: Describer::new(),
             warned: HashSet::new(),
         };
-        Ok(Box::new(FileFeed(Arc::new(Mutex::new(intake)))))
-    }
-}
-
-struct FileFeed(Arc<Mutex<Intake>>);
-
-#[async_trait]
-impl Feed for FileFeed {
-    async fn poll(&mut self, room: usize, cx: &Context) -> Result<Emission, Error> {
-        let intake = self.0.clone();
-        cx.blocking(move |cx| intake.lock().poll(room, cx)).await
+        Ok(intake.into_feed())
     }
 }
 
@@ -229,8 +220,7 @@ impl Intake {
     }
 }
 
-/// Taking files in.
-impl Intake {
+impl BlockingFeed for Intake {
     fn poll(&mut self, room: usize, cx: &Context) -> Result<Emission, Error> {
         if self.is_done() {
             self.list(cx)?;
@@ -254,7 +244,10 @@ impl Intake {
         };
         Ok(emission)
     }
+}
 
+/// Taking files in.
+impl Intake {
     fn is_done(&self) -> bool {
         self.files.is_empty() && self.abandoned.is_empty()
     }

@@ -6,6 +6,7 @@ mod compress_content;
 mod convert_character_set;
 mod describe;
 mod expansion;
+mod feed;
 mod get_file;
 mod linux;
 mod list_file;

@@ -13,10 +13,10 @@ use std::time::Duration;
 use flumen_expression::{JavaRegex, Template};
 use flumen_model::{BatchBuilder, Id};
 use flumen_processor::*;
-use parking_lot::Mutex;
 
 use crate::claim::RESERVED_PREFIX;
 use crate::describe::{Describer, name_as_text};
+use crate::feed::BlockingFeed;
 use crate::linux;
 use crate::selection::{admits, input_directory, trouble};
 use crate::settle::Settling;
@@ -134,17 +134,7 @@ impl Source for ListFile {
             describer: Describer::new(),
             warned: HashSet::new(),
         };
-        Ok(Box::new(ListFeed(Arc::new(Mutex::new(lister)))))
-    }
-}
-
-struct ListFeed(Arc<Mutex<Lister>>);
-
-#[async_trait]
-impl Feed for ListFeed {
-    async fn poll(&mut self, room: usize, cx: &Context) -> Result<Emission, Error> {
-        let lister = self.0.clone();
-        cx.blocking(move |cx| lister.lock().poll(room, cx)).await
+        Ok(lister.into_feed())
     }
 }
 
@@ -178,7 +168,7 @@ impl Settings {
     }
 }
 
-impl Lister {
+impl BlockingFeed for Lister {
     fn poll(&mut self, room: usize, cx: &Context) -> Result<Emission, Error> {
         if self.fresh.is_empty() {
             self.list(cx)?;
@@ -206,7 +196,9 @@ impl Lister {
         let outputs = (!batch.is_empty()).then(|| (SUCCESS, batch.finish())).into_iter().collect();
         Ok(Emission { outputs, let_go: None, then })
     }
+}
 
+impl Lister {
     fn list(&mut self, cx: &Context) -> Result<(), Error> {
         self.root = input_directory(&self.settings.directory)?;
         let (mut files, unread) = self.walk(cx)?;

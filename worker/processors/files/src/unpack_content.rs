@@ -19,7 +19,7 @@ gives its target's content. For `.tar.gz`, put CompressContent first.
 
 An archive goes to `failure`, and none of its files is sent on, if:
 
-- it is damaged, or a zip has a name twice;
+- it is damaged, a zip has a name twice, or a tar has a sparse file in pax format;
 - a wanted file has `..` as a part of its name (`\\` separates parts too, and a leading `/` or drive is dropped);
 - no file is wanted, or more than `Maximum Entries`, or they hold more than `Maximum Expanded Size`.
 

@@ -138,3 +138,14 @@ fn no_character_is_replaced() {
     assert_reason(&convert("UTF-8", "UTF-16", b"ab\xc3").quarantined[0], "not valid UTF-8 at byte 2");
     assert_reason(&convert("UTF-8", "ISO-8859-1", "5 €".as_bytes()).quarantined[0], "lacks `€`");
 }
+
+#[test]
+fn a_sparse_files_map_is_not_taken_for_its_content() {
+    let mut builder = tar::Builder::new(Vec::new());
+    builder.append_pax_extensions([("GNU.sparse.major", &b"1"[..])]).unwrap();
+    let mut header = tar::Header::new_ustar();
+    header.set_size(2);
+    builder.append_data(&mut header, "holes", &b"0\n"[..]).unwrap();
+    let outcome = run("UnpackContent", &[("Packaging Format", "tar")], &[], builder.into_inner().unwrap());
+    assert_reason(outcome.only("failure"), "sparse file");
+}
