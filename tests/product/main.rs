@@ -18,6 +18,7 @@ mod http;
 mod merging;
 mod metro;
 mod queues;
+mod records;
 mod revisions;
 mod roles;
 mod route;

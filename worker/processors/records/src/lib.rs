@@ -9,9 +9,14 @@
 
 mod convert_record;
 mod csv;
+mod fragments;
 mod json;
+mod partition_record;
+pub mod path;
 mod reader;
 pub mod schema;
+mod split_record;
+mod update_record;
 mod value;
 mod window;
 mod writer;
@@ -25,6 +30,9 @@ pub use writer::{Encoder, Format, Layout, Need, RecordSet, RecordSets, RecordWri
 
 pub fn register(registry: &mut Registry) {
     registry.processors.push(&convert_record::DESCRIPTOR);
+    registry.processors.push(&partition_record::DESCRIPTOR);
+    registry.processors.push(&split_record::DESCRIPTOR);
+    registry.processors.push(&update_record::DESCRIPTOR);
     registry.services.push(&csv::reader::SERVICE);
     registry.services.push(&csv::writer::SERVICE);
     registry.services.push(&json::reader::SERVICE);

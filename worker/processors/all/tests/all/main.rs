@@ -5,6 +5,7 @@ mod files;
 mod json;
 mod merge;
 mod packing;
+mod record_paths;
 mod records;
 mod reference;
 mod routing;
