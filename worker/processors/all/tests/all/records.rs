@@ -60,10 +60,21 @@ fn a_short_row_ends_in_null() {
 #[test]
 fn csv_reads_the_same_however_it_was_saved() {
     let utf16: Vec<u8> = "\u{feff}a,b\r\n1,é\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let saved = ["\u{feff}a,b\r\n1,é\r\n", "a,b\r1,é\r", "\n,\na,b\n\n,\n1,é", "sep=;\r\na;b\r\n1;é", "a,b,,\n1,é,,\n"];
+    let saved = [
+        "\u{feff}a,b\r\n1,é\r\n",
+        "a,b\r1,é\r",
+        "\n,\na,b\n\n,\n1,é",
+        "sep=;\r\na;b\r\n1;é",
+        "a,b,,\n1,é,,\n",
+        ";\n\"a\";\"b\"\n1;é",
+        "a\tb\n1\té",
+        "a|b\n1|é",
+    ];
     for csv in saved.into_iter().chain(["\"a\", \"b\"\n \"1\" , é \n"]).map(str::as_bytes).chain([&*utf16]) {
         assert_eq!(converted(CSV_IN, JSON_OUT, csv), r#"[{"a":1,"b":"é"}]"#, "{csv:?}");
     }
+    assert_eq!(converted(CSV_IN, JSON_OUT, "a;b\n1,5;2\n"), r#"[{"a":"1,5","b":2}]"#);
+    assert_eq!(converted(("CSVReader", &[("Value Separator", ",")]), JSON_OUT, "a;b\n1;2"), r#"[{"a;b":"1;2"}]"#);
     let latin = ("CSVReader", &[("Character Set", "windows-1252")][..]);
     assert_eq!(converted(latin, JSON_OUT, b"a\n\xe9\n"), r#"[{"a":"é"}]"#);
 }
@@ -72,8 +83,9 @@ fn csv_reads_the_same_however_it_was_saved() {
 fn bad_input_fails_with_its_place_and_cause() {
     for (reader, content, reason) in [
         (CSV_IN, &b"a,b\n\"x\ny\",2\n1,2,3\n"[..], "line 4: the row has 3 values, but the header names 2"),
-        (CSV_IN, b"a;b\n1,5;2\n", "line 1: the values seem to be separated by `;`"),
-        (CSV_IN, b"\"a\";\"b\"\n", "check `Value Separator`"),
+        (CSV_IN, b"a;b, c\n1;2,5\n", "line 1: the values could be separated by `;` or by `,`"),
+        (CSV_IN, b"\"a\":\"b\"\n", "check `Value Separator`"),
+        (CSV_IN, b"Who,,Where\na,b,c\n", "line 2: column 2 has a value but no name"),
         (CSV_IN, b"Orders,,\na,b,c\n", "is a title"),
         (CSV_IN, b"a,b\n1,\"x\n2,y\n", "line 2: a quote is never closed"),
         (CSV_IN, b"a,a\n1,2\n", "two columns `a`"),

@@ -20,11 +20,12 @@ pub static SERVICE: ServiceDescriptor = ServiceDescriptor {
     details: "\
 The content is streamed; a row can have 10,000 values and 128 MB. Lines end in LF, CRLF or CR, and a byte-order mark \
 or a first line such as `sep=;` is obeyed. Rows that are empty, or have only separators, are skipped. An empty value \
-is null, as are those that a short row lacks. A column without a name is called `column_3`, by its position.
+is null, as are those that a short row lacks. A first column without a name is called `column_1`. Unless `Value \
+Separator` is set, a first row that is separated by `;`, tabs or `|` sets it.
 
 These send the FlowFile to `failure`, with the line: a row with too many values, a quote that is left open, two \
-columns of one name, a header with none of the schema's fields, and, unless `Value Separator` is set, a header that is \
-separated by `;`, `|` or tabs.
+columns of one name, a value in a later column without a name, a header with none of the schema's fields, and a first \
+row that leaves the separator in doubt.
 
 Inference types each value by itself. `true` and `false` are booleans. Whole numbers of 64 bits and decimals of up to \
 18 digits are numbers. All else stays text, such as `007`, `+1`, `1e3`, `1,5`, `TRUE` and a number of 20 digits. Give a \
@@ -102,12 +103,14 @@ struct Columns {
     names: Vec<String>,
     /// Includes the nameless columns that spreadsheets leave at the end.
     width: usize,
+    /// Columns amid the named ones that have no name, and so must have no values.
+    gaps: Vec<usize>,
     is_header: bool,
 }
 
 impl CsvRecords<'_> {
     /// The content from its first row on.
-    fn start(&self, line: &mut u64) -> Result<(Splitter, Window<'_>), Error> {
+    fn start(&self) -> Result<(Splitter, Window<'_>), Error> {
         let mut dialect = self.dialect.clone();
         let mut window = Window::new(self.cx.read(self.input.content()), dialect.charset);
         window.grow()?;
@@ -116,20 +119,40 @@ impl CsvRecords<'_> {
         {
             dialect.separator = char::from(*separator).into();
             window.consume("sep=;".len());
+        } else if !self.reader.knows_separator && self.schema.as_ref().is_none_or(|schema| schema.fields().len() > 1) {
+            dialect.separator = self.find_separator(&window)?;
         }
-        *line = 1;
         Ok((Splitter::new(dialect, self.reader.settings.trims), window))
     }
 
-    fn columns(&self, first: &[&str]) -> Result<Columns, Error> {
-        if let [only] = first
-            && !self.reader.knows_separator
-            && self.schema.as_ref().is_none_or(|schema| schema.fields().len() > 1)
-            && let Some(other) = only.chars().find(|character| matches!(character, ';' | '\t' | '|'))
-        {
-            let other = other.escape_debug();
-            return Err(Error::failed(format!("the values seem to be separated by `{other}`; set `Value Separator`")));
+    /// The usual separator, unless the first row clearly has another.
+    fn find_separator(&self, window: &Window<'_>) -> Result<String, Error> {
+        let width = |separator: &str| {
+            let dialect = Dialect { separator: separator.to_owned(), ..self.dialect.clone() };
+            Splitter::new(dialect, self.reader.settings.trims).first_width(window).unwrap_or(0)
+        };
+        let usual = &*self.dialect.separator;
+        let usual_width = width(usual);
+        if self.schema.as_ref().is_some_and(|schema| schema.fields().len() == usual_width) {
+            return Ok(usual.to_owned());
         }
+        let is_rival = |other: &&str| {
+            let occurs = memchr::memchr(other.as_bytes()[0], window.text().as_bytes()).is_some();
+            *other != usual && occurs && width(other) >= usual_width.max(2)
+        };
+        let mut rivals = [";", "\t", "|"].into_iter().filter(is_rival);
+        match (rivals.next(), rivals.next().or((usual_width > 1).then_some(usual))) {
+            (None, _) => Ok(usual.to_owned()),
+            (Some(only), None) => Ok(only.to_owned()),
+            (Some(one), Some(other)) => Err(Error::failed(format!(
+                "the values could be separated by `{}` or by `{}`; set `Value Separator`",
+                one.escape_debug(),
+                other.escape_debug()
+            ))),
+        }
+    }
+
+    fn columns(&self, first: &[&str]) -> Result<Columns, Error> {
         let named = &first[..first.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)];
         let mut names: Vec<String> = (named.iter().zip(1..))
             .map(|(name, number)| if name.is_empty() { format!("column_{number}") } else { (*name).to_owned() })
@@ -145,7 +168,7 @@ impl CsvRecords<'_> {
             let is_header = self.reader.settings.has_header.unwrap_or(known > 0 && known == names.len());
             if !is_header || self.reader.settings.ignores_names {
                 let names = fields.iter().map(|field| field.name.clone()).collect();
-                return Ok(Columns { names, width: fields.len(), is_header });
+                return Ok(Columns { names, width: fields.len(), gaps: Vec::new(), is_header });
             }
             if known == 0 {
                 return Err(Error::failed(
@@ -160,12 +183,13 @@ impl CsvRecords<'_> {
         if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
             return Err(Error::failed(format!("the header has two columns `{name}`")));
         }
-        Ok(Columns { names, width: first.len(), is_header: true })
+        let gaps = (1..named.len()).filter(|&index| self.schema.is_none() && named[index].is_empty()).collect();
+        Ok(Columns { names, width: first.len(), gaps, is_header: true })
     }
 
     /// Goes through the records, or without a visitor only reads the header.
     fn read(&self, line: &mut u64, mut visit: Option<&mut Visit<'_>>) -> Result<Columns, Error> {
-        let (splitter, mut window) = self.start(line)?;
+        let (splitter, mut window) = self.start()?;
         let (infers, null) = (self.reader.settings.strategy == Strategy::Infer, self.dialect.null.as_deref());
         let mut found: Option<Columns> = None;
         splitter.each(&mut window, line, &mut |values, arena| {
@@ -177,8 +201,8 @@ impl CsvRecords<'_> {
                 },
             };
             let Some(visit) = &mut visit else { return Ok(false) };
-            if values.len() > columns.names.len() {
-                columns.check_surplus(values)?;
+            if values.len() > columns.names.len() || !columns.gaps.is_empty() {
+                columns.check(values)?;
             }
             let record = &*arena.alloc_slice_fill_with(columns.names.len(), |index| Member {
                 name: &columns.names[index],
@@ -205,9 +229,15 @@ impl CsvRecords<'_> {
 }
 
 impl Columns {
-    fn check_surplus(&self, values: &[&str]) -> Result<(), Error> {
+    fn check(&self, values: &[&str]) -> Result<(), Error> {
+        if let Some(gap) = self.gaps.iter().find(|gap| values.get(**gap).is_some_and(|value| !value.is_empty())) {
+            let number = gap + 1;
+            return Err(Error::failed(format!(
+                "column {number} has a value but no name; the header must be one row that names every column"
+            )));
+        }
         let (found, wanted) = (values.len(), self.names.len());
-        if found <= self.width && values[wanted..].iter().all(|value| value.is_empty()) {
+        if found <= self.width && values.iter().skip(wanted).all(|value| value.is_empty()) {
             return Ok(());
         }
         let source = if self.is_header { "header" } else { "schema" };

@@ -52,6 +52,21 @@ impl Splitter {
         Ok(())
     }
 
+    /// The number of values in the first row that is not blank, if the window holds it and it is valid.
+    pub fn first_width(&self, window: &Window<'_>) -> Option<usize> {
+        let (arena, mut text) = (Bump::new(), window.text());
+        let mut values = BumpVec::new_in(&arena);
+        while !text.is_empty() {
+            values.clear();
+            let row = self.row(text, window.is_last(), &mut values, &arena).ok()??;
+            if !row.is_blank {
+                return Some(values.len());
+            }
+            text = &text[row.len..];
+        }
+        None
+    }
+
     #[inline]
     fn is_separator(&self, bytes: &[u8], at: usize) -> bool {
         match self.dialect.separator.as_bytes() {
