@@ -18,7 +18,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
 Records for which every [RecordPath](../record-path.md) gives the same text go together, in their order. Each value \
 becomes an attribute; one that is null, an array or a record removes the attribute.
 
-Records are streamed, but each group keeps the end of its content in memory until all are read. A FlowFile with more \
+Records are streamed, but each group keeps up to 256 KB of its content in memory until all are read. A FlowFile with more \
 than 100,000 groups goes to `failure`, as does one with a bad record, and then no group is sent on.",
     input: Input::Required,
     properties: Settings::specs,

@@ -1,5 +1,6 @@
 //! What record writers implement, and the record sets that processors write through them.
 
+use std::cell::Cell;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -9,6 +10,9 @@ use flumen_processor::*;
 
 use crate::schema::access::{self, SchemaSource};
 use crate::{Record, Records, Schema, Shape};
+
+/// Each open blob holds a file or an upload. Further sets store their content in pieces.
+const MAX_OPEN_BLOBS: usize = 32;
 
 /// How much a format must know before the first record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,7 +123,7 @@ impl RecordWriter {
         let layout =
             self.format.layout(input, schema.as_deref(), if schema.is_some() { Shape::Regular } else { shape })?;
         let target = schema.filter(|_| self.source.is_some() || shape != Shape::Regular);
-        Ok(RecordSets { layout, target, attributes, cx })
+        Ok(RecordSets { layout, target, attributes, open_blobs: Cell::new(0), cx })
     }
 }
 
@@ -129,6 +133,7 @@ pub struct RecordSets<'a> {
     target: Option<Arc<Schema>>,
     /// For every FlowFile that holds one of the sets.
     pub attributes: Vec<(&'static str, String)>,
+    open_blobs: Cell<usize>,
     cx: &'a Context,
 }
 
@@ -137,7 +142,7 @@ impl RecordSets<'_> {
     pub fn start(&self, is_single: bool) -> RecordSet<'_> {
         let mut buffer = Vec::new();
         let encoder = self.layout.start(is_single, &mut buffer);
-        RecordSet { sets: self, encoder, buffer, stored: None, count: 0 }
+        RecordSet { sets: self, encoder, buffer, pieces: Vec::new(), blob: None, count: 0 }
     }
 
     /// Counts the records, and finds any that cannot be read or written, without storing anything.
@@ -156,7 +161,9 @@ pub struct RecordSet<'a> {
     sets: &'a RecordSets<'a>,
     encoder: Box<dyn Encoder + 'a>,
     buffer: Vec<u8>,
-    stored: Option<ContentWriter>,
+    /// The content is these, then the blob, then the buffer.
+    pieces: Vec<Content>,
+    blob: Option<ContentWriter>,
     count: u64,
 }
 
@@ -182,33 +189,44 @@ impl RecordSet<'_> {
     }
 
     fn spill(&mut self) -> Result<(), Error> {
-        self.stored.get_or_insert_with(|| self.sets.cx.writer()).write_all(&self.buffer)?;
+        let RecordSets { open_blobs, cx, .. } = self.sets;
+        if self.blob.is_none() && open_blobs.get() < MAX_OPEN_BLOBS {
+            open_blobs.update(|count| count + 1);
+            self.blob = Some(cx.writer());
+        }
+        match &mut self.blob {
+            Some(blob) => blob.write_all(&self.buffer)?,
+            None => self.pieces.push(cx.write(|piece| piece.write_all(&self.buffer))?),
+        }
         self.buffer.clear();
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<Written, Error> {
         self.encoder.finish(&mut self.buffer)?;
-        if self.stored.is_some() {
+        if self.blob.is_some() || self.buffer.len() > ContentWriter::INLINE_BYTES {
             self.spill()?;
         }
-        let stored = self.stored.map(ContentWriter::finish).transpose()?;
-        Ok(Written { count: self.count, bytes: self.buffer, stored })
+        if let Some(blob) = self.blob {
+            self.sets.open_blobs.update(|count| count - 1);
+            self.pieces.push(blob.finish()?);
+        }
+        Ok(Written { count: self.count, pieces: self.pieces, rest: self.buffer })
     }
 }
 
 /// A finished record set.
 pub struct Written {
     pub count: u64,
-    bytes: Vec<u8>,
-    stored: Option<Content>,
+    pieces: Vec<Content>,
+    rest: Vec<u8>,
 }
 
 impl Written {
     pub fn append_to(&self, content: &mut ContentsBuilder) {
-        match &self.stored {
-            Some(stored) => content.append(stored.view()),
-            None => content.append_bytes(&self.bytes),
+        self.pieces.iter().for_each(|piece| content.append(piece.view()));
+        if !self.rest.is_empty() {
+            content.append_bytes(&self.rest);
         }
     }
 }

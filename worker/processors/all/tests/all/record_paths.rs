@@ -132,3 +132,12 @@ fn large_splits_hold_every_record_once() {
     assert_eq!(outcome.attributes("splits", "record.count"), [Some("30000"), Some("20000")]);
     assert!(outcome.texts("splits").iter().map(|text| &text["a,b\n".len()..]).collect::<String>() == rows);
 }
+
+#[test]
+fn many_large_partitions_are_each_whole() {
+    let row = |key: usize, round: usize| format!("{key},{}\n", ["x", "y", "z"][round].repeat(140_000));
+    let rows: String = (0..3).flat_map(|round| (0..34).map(move |key| row(key, round))).collect();
+    let outcome = run(trial("PartitionRecord", &[], &[("k", "/k")]), CSV_IN, CSV_OUT, &format!("k,v\n{rows}"));
+    let expected: Vec<_> = (0..34).map(|key| format!("k,v\n{}{}{}", row(key, 0), row(key, 1), row(key, 2))).collect();
+    assert!(outcome.texts("success") == expected);
+}

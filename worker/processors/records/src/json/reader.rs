@@ -104,8 +104,8 @@ impl JsonRecords<'_> {
                         }
                     };
                     let object = &text.as_bytes()[..len];
-                    let document = Document::parse(object)
-                        .map_err(|error| Error::failed(format!("the record is {error} of it")))?;
+                    let document =
+                        Document::parse(object).map_err(|error| Error::failed(format!("{error} of the record")))?;
                     arena.reset();
                     let record = members(document.root(), &arena);
                     match &self.schema {
