@@ -173,7 +173,7 @@ fn a_queue_that_holds_a_message_is_not_retired(backend: rig::Backend) {
     client.commit(vec![client.named("last")], vec![]);
     assert!(!wait(client.0.retire("flow", "a->b")).unwrap());
     assert_eq!(client.consume(1), ["last"]);
-    assert!(wait(client.0.retire("flow", "a->b")).unwrap());
+    wait_until("the queue to be retired", || wait(client.0.retire("flow", "a->b")).unwrap());
     assert!(wait(client.0.depths("flow")).unwrap().is_empty());
 }
 
@@ -184,7 +184,7 @@ fn a_cluster_commit_fails_when_another_process_has_retired_its_queue() {
     let (client, other) = (Client(place.open()), Client(place.open()));
     client.commit(vec![client.named("early")], vec![]);
     assert_eq!(other.consume(1), ["early"]);
-    assert!(wait(other.0.retire("flow", "a->b")).unwrap());
+    wait_until("the queue to be retired", || wait(other.0.retire("flow", "a->b")).unwrap());
 
     let commit = || Commit { outgoing: vec![client.named("late")], ..Commit::new("flow") };
     assert!(wait(client.0.commit(commit())).is_err());

@@ -9,7 +9,7 @@ use flumen_backend::{Commit, Counter};
 use flumen_storage::ProcessorState;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::spawn_blocking;
 
 use super::holdings::Holdings;
@@ -23,6 +23,8 @@ pub type Work = BoxFuture<'static, Result<Unit>>;
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 const QUIET: Duration = Duration::from_millis(5);
 const MOST_WAITING_BYTES: usize = 16 << 20;
+/// A listener's senders all wait for their answers, so with one commit at a time the cores would wait too.
+const OVERLAPPING_COMMITS: usize = 2;
 const MOST_UNSETTLED_COMMITS: usize = 64;
 /// Less than this is encoded on the spot, which is quicker than handing it to a thread.
 const SMALL_BYTES: usize = 32 << 10;
@@ -35,6 +37,7 @@ struct Committer {
     pending: Unit,
     pending_since: Option<Instant>,
     pending_bytes: usize,
+    overlapping: Arc<Semaphore>,
     settling: mpsc::Sender<BoxFuture<'static, Result<()>>>,
 }
 
@@ -66,6 +69,7 @@ pub async fn run(lane: Arc<Lane>, units: mpsc::Receiver<Work>) -> Result<()> {
         pending: Unit::default(),
         pending_since: None,
         pending_bytes: 0,
+        overlapping: Arc::new(Semaphore::new(OVERLAPPING_COMMITS)),
         settling,
     };
     let (committed, settled) = tokio::join!(committer.run().inspect(|_| stopping.cancel()), settled);
@@ -201,9 +205,9 @@ impl Committer {
         } else {
             self.off_thread(encode).await?;
         }
-        let Unit { commit, staged, state, fired_ms, mut let_go, guards, .. } = std::mem::take(&mut self.pending);
+        let Unit { commit, staged, state, fired_ms, let_go, guards, .. } = std::mem::take(&mut self.pending);
         (self.pending_since, self.pending_bytes) = (None, 0);
-        let lets_go_early = lane.is_durable_once_confirmed();
+        let lets_go_early = lane.answers_at_confirm();
         let urgent = !let_go.is_empty() && !lets_go_early || lane.is_stopping();
         let mut commit = Commit { flow: lane.graph.flow.name.clone(), urgent, ..commit };
         {
@@ -223,21 +227,34 @@ impl Committer {
             *lane.worker.last_progress.lock() = Instant::now();
         }
         lane.check_lease()?;
-        let timer = flumen_telemetry::CommitTimer::start(&lane.graph.flow.name);
-        let committed = lane.worker.backend.commit(commit).await?;
-        timer.finish();
-        self.holdings.keep(committed.kept);
-        lane.rest.held_rows.store(self.holdings.rows() as i64, Relaxed);
-        drop(staged);
-        if lets_go_early {
-            run_all(std::mem::take(&mut let_go)).await?;
-        }
-        let settled = async move {
-            committed.settled.await?;
-            run_all(let_go).await?;
-            drop(guards);
-            Ok(())
+        let confirming = async move {
+            let timer = flumen_telemetry::CommitTimer::start(&lane.graph.flow.name);
+            let committed = lane.worker.backend.commit(commit).await?;
+            timer.finish();
+            anyhow::Ok(committed)
         };
-        self.settling.send(settled.boxed()).await.ok().context("the lane has ended")
+        let settled = if lets_go_early {
+            let turn = self.overlapping.clone().acquire_owned().await?;
+            let answering = tokio::spawn(async move {
+                let committed = confirming.await?;
+                drop((staged, turn));
+                run_all(let_go).await?;
+                committed.settled.await
+            });
+            async move { answering.await? }.boxed()
+        } else {
+            let committed = confirming.await?;
+            self.holdings.keep(committed.kept);
+            self.lane.rest.held_rows.store(self.holdings.rows() as i64, Relaxed);
+            drop(staged);
+            async move {
+                committed.settled.await?;
+                run_all(let_go).await
+            }
+            .boxed()
+        };
+        self.settling.send(settled.inspect(|_| drop(guards)).boxed()).await.ok().context("the lane has ended")?;
+        // What arrives until a commit can start shares it.
+        self.overlapping.acquire().await.map(drop).map_err(Into::into)
     }
 }

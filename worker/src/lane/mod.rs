@@ -191,12 +191,17 @@ impl Lane {
         self.graph.processor(self.head).is_some_and(|processor| processor.stateful)
     }
 
-    /// Whether the head keeps no state and terminates nothing, so that its confirmed outputs are all that a sender waits for.
-    fn is_durable_once_confirmed(&self) -> bool {
+    /// Whether the head is a listener on a cluster that keeps no state and terminates nothing. Its confirmed outputs are
+    /// then all that a sender waits for, and its commits need no order, since each sender awaits its answer.
+    fn answers_at_confirm(&self) -> bool {
         let outgoing =
             || self.graph.outgoing[self.head].iter().flat_map(|&index| &self.graph.flow.connections[index].via);
         let outlets = self.graph.settings(self.head).map_or(0, |settings| settings.outlets.len());
-        !self.is_stateful() && (0..outlets).all(|outlet| outgoing().any(|via| via.index() == outlet))
+        let listens = matches!(self.graph.behaviour(self.head), Some(Behaviour::Source(source)) if source.pace() == flumen_processor::Pace::Listening);
+        listens
+            && self.worker.is_shared()
+            && !self.is_stateful()
+            && (0..outlets).all(|outlet| outgoing().any(|via| via.index() == outlet))
     }
 
     fn queue(&self, connection: usize, slot: u16) -> QueueId {

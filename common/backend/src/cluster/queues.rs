@@ -33,12 +33,14 @@ pub fn scaled(hint: Amount, messages: i64) -> Amount {
 impl Services {
     /// Records a queue in the Store before its first use, so that it is found again whatever Redis loses.
     pub async fn prepare_queue(&self, queue: &QueueId, in_broker: bool) -> Result<()> {
-        if self.broker.is_declared(queue)
-            || !in_broker && self.recorded.get(queue).is_some_and(|time| time.elapsed().as_secs() < 1)
-        {
+        // The broker refuses a publish to a queue that was retired, but nothing would refuse parking, so that looks again.
+        let is_recent = || self.recorded.get(queue).is_some_and(|time| time.elapsed().as_secs() < 1);
+        let is_ready = if in_broker { self.broker.is_declared(queue) } else { is_recent() };
+        if is_ready {
             return Ok(());
         }
-        if self.store.get(&record_path(queue)).await?.is_none() {
+        let is_new = self.store.get(&record_path(queue)).await?.is_none();
+        if is_new {
             let record = QueueRecord {
                 format_version: FORMAT_VERSION,
                 connection: queue.connection.to_string(),
@@ -47,7 +49,7 @@ impl Services {
             self.store.put(&record_path(queue), record.encode_to_vec().into()).await?;
         }
         self.recorded.insert(queue.clone(), std::time::Instant::now());
-        if in_broker { self.broker.declare(queue).await } else { Ok(()) }
+        if in_broker || is_new { self.broker.declare(queue).await } else { Ok(()) }
     }
 
     pub async fn queues(&self, flow: &str) -> Result<Vec<QueueId>> {
