@@ -92,5 +92,6 @@ fn a_cluster_follows_a_sentinel_failover() {
     group.fail_over();
     cluster.put("in/2", "after");
     wait_until("the second file", || cluster.texts("out") == ["before", "after"]);
+    wait_until("the coordinator to follow", || cluster.try_status().is_ok());
     cluster.await_workers();
 }

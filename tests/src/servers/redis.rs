@@ -129,5 +129,9 @@ impl SentinelGroup {
     pub fn fail_over(&mut self) {
         self.primary.kill();
         wait_until("the replica's promotion", || self.replica.ask("ROLE").contains("master"));
+        wait_until("the sentinel to name it", || {
+            let master = self.sentinel.ask("SENTINEL master flumen");
+            master.contains(&format!("\r\n{}\r\n", self.replica.port)) && master.contains("flags\r\n$6\r\nmaster")
+        });
     }
 }
