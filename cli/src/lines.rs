@@ -26,7 +26,10 @@ pub async fn answer_each(answer: impl AsyncFn(Result<Value, String>) -> Value) -
             }
         };
         let answer = answer(case.map_err(|reason| format!("line {number} is not a JSON object: {reason}"))).await;
-        io::stdout().write_all(format!("{answer}\n").as_bytes())?;
+        // JSON allows these in a string, but some readers end a line at them.
+        let escape = |text: String, c: char| text.replace(c, &format!("\\u{:04x}", u32::from(c)));
+        let answer = ['\u{85}', '\u{2028}', '\u{2029}'].into_iter().fold(format!("{answer}\n"), escape);
+        io::stdout().write_all(answer.as_bytes())?;
     }
     Ok(Exit::Done)
 }
